@@ -1,0 +1,144 @@
+"""The people found in one picture."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from featherpose.errors import FeatherposeError
+from featherpose.geometry import Array
+from featherpose.skeleton import Skeleton
+
+SURE = 0.3
+"""A point that scores below this is doubtful: it is not drawn, and gives no angle."""
+
+ANGLES = {
+    f"{side}_{joint}": tuple(f"{side}_{part}" for part in (before, joint, after))
+    for before, joint, after in (
+        ("shoulder", "elbow", "wrist"),
+        ("elbow", "shoulder", "hip"),
+        ("shoulder", "hip", "knee"),
+        ("hip", "knee", "ankle"),
+    )
+    for side in ("left", "right")
+}
+"""Each joint angle, and the three points that make it."""
+
+
+@dataclass(frozen=True, eq=False)
+class Poses:
+    """N people, best first, as parallel arrays in pixels of the upright picture."""
+
+    keypoints: Array  # (N, K, 2) float32; never clamped to the picture, doubtful or not
+    keypoint_scores: Array  # (N, K) in 0..1
+    boxes: Array  # (N, 4) x1 y1 x2 y2
+    scores: Array  # (N,) in 0..1
+    skeleton: Skeleton
+    ids: Array | None = None  # (N,) track ids, in video
+
+    def __post_init__(self) -> None:
+        people, points = len(self.scores), len(self.skeleton)
+        shapes = {
+            "keypoints": (people, points, 2),
+            "keypoint_scores": (people, points),
+            "boxes": (people, 4),
+            "scores": (people,),
+        } | ({} if self.ids is None else {"ids": (people,)})
+        for name, shape in shapes.items():
+            array = np.asarray(getattr(self, name), np.int64 if name == "ids" else np.float32)
+            if array.shape != shape and (people or array.size):
+                raise FeatherposeError(f"{name} must have shape {shape}, but has {array.shape}.")
+            object.__setattr__(self, name, array.reshape(shape))
+
+    @classmethod
+    def empty(cls, skeleton: Skeleton) -> "Poses":
+        nothing = np.empty(0)
+        return cls(nothing, nothing, nothing, nothing, skeleton)
+
+    @classmethod
+    def join(cls, parts: Sequence["Poses"]) -> "Poses":
+        """The people of one or more results, in their order."""
+        arrays: dict[str, Any] = {
+            name: np.concatenate([p._arrays()[name] for p in parts]) for name in parts[0]._arrays()
+        }
+        return replace(parts[0], **arrays)
+
+    def _arrays(self) -> dict[str, Any]:
+        return {name: x for name, x in vars(self).items() if isinstance(x, np.ndarray)}
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    def __getitem__(self, which: int | slice | Sequence[int] | Array) -> "Poses":
+        """Some of the people, by index, slice, list or mask. One person is a `Poses` of one."""
+        rows = np.atleast_1d(np.arange(len(self))[which])
+        return replace(self, **{name: x[rows] for name, x in self._arrays().items()})
+
+    def __iter__(self) -> Iterator["Poses"]:
+        return (self[i] for i in range(len(self)))
+
+    def __repr__(self) -> str:
+        return f"Poses({len(self)} with {len(self.skeleton)} points each)"
+
+    def best_first(self) -> "Poses":
+        return self[np.argsort(-self.scores, kind="stable")]
+
+    def point(self, name: str) -> Array:
+        """Everybody's named point, as (N, 2)."""
+        return self.keypoints[:, self.skeleton.index(name)]
+
+    def angles(self, min_score: float = SURE) -> dict[str, Array]:
+        """Interior angles in the picture plane, as (N,) degrees for each joint of `ANGLES`.
+
+        A straight joint gives 180, and one with a doubtful point NaN. Joints that the skeleton
+        lacks are left out.
+        """
+        angles = {}
+        for joint, names in ANGLES.items():
+            found = [i for i in self.skeleton.find(names) if i is not None]
+            if len(found) == 3:
+                before, corner, after = (self.keypoints[:, found] @ np.array([1, 1j])).T
+                turn = (before - corner) * (after - corner).conj()
+                sure = (self.keypoint_scores[:, found] >= min_score).all(1) & (turn != 0)
+                angles[joint] = np.where(sure, np.abs(np.angle(turn, deg=True)), np.nan)
+        return angles
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain data for JSON: pixels to two decimals, and scores to four."""
+        columns = {} if self.ids is None else {"id": self.ids.tolist()}
+        columns |= {
+            "score": rounded(self.scores, 4),
+            "box": rounded(self.boxes, 2),
+            "keypoints": rounded(self.keypoints, 2),
+            "keypoint_scores": rounded(self.keypoint_scores, 4),
+        }
+        people = [
+            dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)
+        ]
+        return {"skeleton": self.skeleton.to_dict(), "people": people}
+
+    @classmethod
+    def from_people(
+        cls, people: list[dict[str, Any]], skeleton: Skeleton, tracked: bool
+    ) -> "Poses":
+        """The way back from the `people` of `to_dict`."""
+        keys = ("keypoints", "keypoint_scores", "box", "score")
+        points, point_scores, boxes, scores = (np.array([p[key] for p in people]) for key in keys)
+        ids = np.array([person["id"] for person in people]) if tracked else None
+        return cls(points, point_scores, boxes, scores, skeleton, ids)
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """One frame of a clip, and the people in it."""
+
+    index: int  # from 0
+    time: float  # seconds
+    image: Array | None  # None in results that were read back
+    poses: Poses
+    raw: Poses  # the same people before smoothing
+
+
+def rounded(array: Array, decimals: int) -> Any:
+    return array.astype(float).round(decimals).tolist()

@@ -1,0 +1,169 @@
+"""What the points of a pose are called, and how they connect."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from featherpose.errors import FeatherposeError, unknown
+
+DEFAULT_SIGMA = 0.07
+
+Pairs = tuple[tuple[int, int], ...]
+
+_SIDES = {"left": "left", "l": "left", "right": "right", "r": "right"}
+_COCO_PARTS = {
+    "eye": 0.025,
+    "ear": 0.035,
+    "shoulder": 0.079,
+    "elbow": 0.072,
+    "wrist": 0.062,
+    "hip": 0.107,
+    "knee": 0.087,
+    "ankle": 0.089,
+}
+_COCO_SIGMAS = {"nose": 0.026} | {
+    f"{side}_{part}": sigma for part, sigma in _COCO_PARTS.items() for side in ("left", "right")
+}
+
+
+def canonical_name(name: str) -> str:
+    """One spelling for `Left Ear`, `leftEar`, `L_ear` and `ear-left`: `left_ear`."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", " ", name)
+    words = re.findall(r"[^\W_]+", spaced.casefold())
+    sides = [word for word in words if word in _SIDES]
+    if len(sides) == 1:
+        words = [_SIDES[sides[0]], *(word for word in words if word not in _SIDES)]
+    return "_".join(words) or name
+
+
+def _side(name: str) -> str | None:
+    first = canonical_name(name).split("_")[0]
+    return first if first in ("left", "right") else None
+
+
+def pairs_from_names(names: Sequence[str]) -> Pairs:
+    """The (left, right) index pairs, or none at all if some sided point lacks its partner."""
+    index = {canonical_name(name): i for i, name in enumerate(names)}
+    pairs = tuple(
+        (i, index[partner])
+        for name, i in index.items()
+        if _side(name) == "left" and (partner := name.replace("left", "right", 1)) in index
+    )
+    sided = sum(_side(name) is not None for name in names)
+    return pairs if 2 * len(pairs) == sided else ()
+
+
+@dataclass(frozen=True)
+class Skeleton:
+    """Point names, limbs and flip pairs (as index pairs), and each point's OKS sigma."""
+
+    names: tuple[str, ...]
+    limbs: Pairs
+    flip_pairs: Pairs
+    sigmas: tuple[float, ...]
+
+    def __post_init__(self) -> None:
+        count = len(self.names)
+        if count == 0 or len(set(map(canonical_name, self.names))) != count:
+            raise FeatherposeError(f"Every point needs a name of its own, but got {self.names}.")
+        if len(self.sigmas) != count or not all(sigma > 0 for sigma in self.sigmas):
+            raise FeatherposeError(f"A skeleton of {count} points needs {count} positive sigmas.")
+        for pair in self.limbs + self.flip_pairs:
+            if len(pair) != 2 or not all(0 <= i < count for i in pair):
+                raise FeatherposeError(f"The pair {pair} does not join two of {count} points.")
+
+    @classmethod
+    def from_names(
+        cls,
+        names: Iterable[str],
+        limbs: Iterable[tuple[int, int]] = (),
+        flip_pairs: Pairs = (),
+        sigmas: Iterable[float] | None = None,
+    ) -> "Skeleton":
+        """Fill in what the names imply.
+
+        Left and right names decide the flip pairs, and `flip_pairs` serves where they give none.
+        COCO's sigmas were measured on people, so they apply only if the names hold its 12 limb
+        joints.
+        """
+        names = tuple(names)
+        keys = [canonical_name(name) for name in names]
+        if sigmas is None:
+            known = _COCO_SIGMAS if set(list(_COCO_SIGMAS)[5:]) <= set(keys) else {}
+            sigmas = (known.get(key, DEFAULT_SIGMA) for key in keys)
+        return cls(names, tuple(limbs), pairs_from_names(names) or flip_pairs, tuple(sigmas))
+
+    @classmethod
+    def from_labels(
+        cls, names: Iterable[object], limbs: Any, flip_pairs: Pairs, sigmas: Any
+    ) -> "Skeleton":
+        """The skeleton that a label file describes.
+
+        Its limbs count from 1, as COCO's do, unless one holds a 0. With none, points that have
+        COCO's names get COCO's limbs.
+        """
+        bare = cls.from_names(
+            map(str, names), (), flip_pairs, map(float, sigmas) if sigmas else None
+        )
+        if (bare.names, bare.sigmas) == (COCO.names, COCO.sigmas):
+            return COCO
+        if not limbs:
+            found = bare.find(COCO.names)
+            ends = ((found[a], found[b]) for a, b in COCO.limbs)
+            return replace(
+                bare, limbs=tuple((a, b) for a, b in ends if a is not None and b is not None)
+            )
+        base = 0 if any(0 in limb for limb in limbs) else 1
+        return replace(bare, limbs=tuple((int(a) - base, int(b) - base) for a, b in limbs))
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def index(self, name: str) -> int:
+        """Where the named point is."""
+        [found] = self.find([name])
+        if found is None:
+            raise unknown("point", name, self.names)
+        return found
+
+    def find(self, names: Iterable[str]) -> list[int | None]:
+        """Where each of `names` is in this skeleton, however it is spelt; None if it is not."""
+        index = {canonical_name(name): i for i, name in enumerate(self.names)}
+        return [index.get(canonical_name(name)) for name in names]
+
+    @property
+    def flip_order(self) -> list[int]:
+        """For each point, the point that takes its place in a mirrored picture."""
+        order = list(range(len(self)))
+        for a, b in self.flip_pairs:
+            order[a], order[b] = b, a
+        return order
+
+    @property
+    def sides(self) -> list[str | None]:
+        """`"left"`, `"right"` or None for each point; an unnamed flip pair reads (left, right)."""
+        sides = [_side(name) for name in self.names]
+        for a, b in self.flip_pairs:
+            sides[a], sides[b] = sides[a] or "left", sides[b] or "right"
+        return sides
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_dict(cls, data: dict[str, Any]) -> "Skeleton":
+        return cls(
+            tuple(data["names"]),
+            tuple((a, b) for a, b in data["limbs"]),
+            tuple((a, b) for a, b in data["flip_pairs"]),
+            tuple(data["sigmas"]),
+        )
+
+
+_FACE = ((0, 1), (0, 2), (1, 3), (2, 4))
+_TRUNK = ((5, 6), (5, 11), (6, 12), (11, 12))
+_ARMS = ((5, 7), (7, 9), (6, 8), (8, 10))
+_LEGS = ((11, 13), (13, 15), (12, 14), (14, 16))
+
+COCO = Skeleton.from_names(_COCO_SIGMAS, _TRUNK + _LEGS + _ARMS + _FACE)
