@@ -1,0 +1,1 @@
+"""Reading, warping, drawing and writing pictures and video."""

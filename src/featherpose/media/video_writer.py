@@ -1,0 +1,105 @@
+"""Writing H.264 in fragmented MP4, which browsers play and which survives being cut off."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from fractions import Fraction
+from pathlib import Path
+
+import numpy as np
+
+from featherpose import geometry
+from featherpose.files import naming
+from featherpose.geometry import Array, Size
+from featherpose.media.video_reader import open_video, start_time
+from featherpose.media.warp import warp
+
+import av  # isort: skip  (after video_reader, which says how to install it)
+from av.video.reformatter import ColorRange, Colorspace, VideoReformatter  # isort: skip
+
+_TICK = Fraction(1, 90_000)
+_CONTAINER = {
+    "movflags": "empty_moov+delay_moov+default_base_moof",
+    "frag_duration": "1000000",  # microseconds: the most that a kill can lose
+    "use_editlist": "1",  # hides the AAC encoder's lead-in, so the video still starts at 0
+    "flush_packets": "1",
+}
+_ENCODER = {"preset": "veryfast", "crf": "21", "tune": "zerolatency"}
+_BT709 = 1
+
+
+class VideoWriter:
+    """Frames keep the times that they are given. `source` is a video file to take sound from."""
+
+    def __init__(self, path: Path, size: Size, fps: float, source: Path | None = None) -> None:
+        self.path, self.size = path, size
+        self._converter = VideoReformatter()
+        self._tick = -1
+        rate = Fraction(fps).limit_denominator(1001)
+        self._source, self._origin, track = None, Fraction(0), None
+        if source is not None:
+            self._source, stream = open_video(source)
+            rate, self._origin = stream.guessed_rate or rate, start_time(stream)
+            track = next((s for s in self._source.streams.audio if s.codec_context), None)
+        self._period = float(1 / rate)
+        with naming(path):
+            self._output = av.open(str(path.resolve()), "w", "mp4", _CONTAINER)
+        self._video = video = self._output.add_stream("libx264", rate, dict(_ENCODER))
+        assert isinstance(video, av.VideoStream)
+        video.width, video.height = (side + side % 2 for side in size)
+        video.pix_fmt = "yuv420p"
+        codec = video.codec_context
+        video.time_base = codec.time_base = _TICK
+        codec.colorspace = codec.color_primaries = codec.color_trc = _BT709
+        codec.gop_size = max(1, round(2 * rate))
+        self._sound: Iterator[av.AudioFrame] = iter(())
+        self._heard = 0.0
+        if track is not None:
+            layout = "mono" if track.channels == 1 else "stereo"
+            self._audio = self._output.add_stream("aac", 48_000, layout=layout)
+            self._sound = self._read_sound(track)
+
+    def write(self, image: Array, time: float) -> None:
+        size = image.shape[1], image.shape[0]
+        if size != self.size:
+            image = warp(image, geometry.crop(geometry.frame_box(size), self.size, 1), self.size)
+        if self.size[0] % 2 or self.size[1] % 2:  # 4:2:0 needs even sides
+            image = np.pad(image, ((0, self.size[1] % 2), (0, self.size[0] % 2), (0, 0)), "edge")
+        frame = av.VideoFrame.from_ndarray(image, "rgb24")
+        frame = self._converter.reformat(
+            frame,
+            format="yuv420p",
+            dst_colorspace=Colorspace.ITU709,
+            dst_color_range=ColorRange.MPEG,
+        )
+        self._tick = max(self._tick + 1, round(time / _TICK))
+        frame.pts, frame.time_base = self._tick, _TICK
+        with naming(self.path):
+            self._write_sound(time)
+            self._output.mux(self._video.encode(frame))
+
+    def close(self) -> None:
+        with naming(self.path), self._output:
+            self._write_sound(float(self._tick * _TICK) + self._period)
+            for stream in self._output.streams:
+                self._output.mux(stream.encode(None))  # type: ignore[attr-defined]
+        if self._source is not None:
+            self._source.close()
+
+    def _write_sound(self, until: float) -> None:
+        while self._heard < until and (frame := next(self._sound, None)) is not None:
+            self._heard = (frame.time or 0) + frame.samples / frame.sample_rate
+            self._output.mux(self._audio.encode(frame))
+
+    def _read_sound(self, track: av.AudioStream) -> Iterator[av.AudioFrame]:
+        """The source's sound on the video's clock. Damaged stretches are left silent."""
+        assert self._source is not None
+        resampler = av.AudioResampler("fltp", self._audio.layout, 48_000)
+        last = -1
+        with suppress(av.FFmpegError):
+            for packet in self._source.demux(track):
+                with suppress(av.FFmpegError, ValueError):
+                    for frame in (x for raw in packet.decode() for x in resampler.resample(raw)):
+                        start = round(((frame.time or 0) - self._origin) * 48_000)
+                        if start > last:
+                            frame.pts, frame.time_base, last = start, Fraction(1, 48_000), start
+                            yield frame

@@ -1,0 +1,26 @@
+"""The plot of accuracy against a cost."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from featherpose.files import atomic
+
+
+def scatter(
+    path: Path, points: Mapping[str, tuple[float, float]], x_title: str, y_title: str
+) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(7.5, 4.2), layout="constrained")
+    plot = figure.subplots()
+    for (name, point), marker in zip(points.items(), "osD^vP*Xh" * len(points), strict=False):
+        plot.plot(*point, marker=marker, markersize=9, linestyle="", label=name, clip_on=False)
+    plot.set_xlabel(x_title, parse_math=False)
+    plot.set_ylabel(y_title, parse_math=False)
+    plot.update_datalim([(0, 0)])
+    plot.margins(0.08)
+    plot.set(xlim=0, ylim=0)
+    plot.grid(alpha=0.3)
+    figure.legend(loc="outside lower center", ncols=2, fontsize=9, frameon=False)
+    with atomic(path) as temporary:
+        figure.savefig(temporary, dpi=110)
