@@ -1,0 +1,1 @@
+"""Labelled pictures: one reader a format, all giving a `Dataset`."""

@@ -1,0 +1,112 @@
+"""What a dataset holds, and the faults that show only when its pictures are opened."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from featherpose import geometry
+from featherpose.datasets.dataset import ABSENT, Picture
+from featherpose.datasets.opening import Splits
+from featherpose.errors import FeatherposeError
+from featherpose.inference.runtime import available_cores
+from featherpose.media.images import picture_size, read_reduced
+from featherpose.progress import progress_bar
+
+DECODED_PICTURES = 2000
+"""A larger dataset has only its pictures' headers read."""
+
+
+def check(splits: Splits) -> None:
+    """Add to the faults that reading the labels found."""
+    faults, skeleton = splits.faults, splits.skeleton
+    _check_pictures(splits)
+    if not any(data.people for data in splits.parts.values()):
+        faults.error(splits.path, "no picture has a labelled point")
+    elif train := splits.parts.get("train"):
+        counts = sum((picture.visibility > ABSENT).sum(0) for picture in train.pictures)
+        for k in np.flatnonzero(counts == 0):
+            faults.warning(splits.path, f"{skeleton.names[k]!r} is never labelled in train")
+        if not splits.parts.get("val"):
+            faults.note(
+                splits.path,
+                f"there is no validation split, so a seeded one of {len(train.hold_out()[1])} "
+                "pictures is held out of training",
+            )
+        elif both := {p.path for p in train.pictures} & {
+            p.path for p in splits.parts["val"].pictures
+        }:
+            faults.warning(
+                splits.path, f"{len(both)} val pictures are in train too, so AP will flatter"
+            )
+    if not skeleton.flip_pairs:
+        faults.note(
+            splits.path,
+            "no sure left and right pairs, so training will not flip pictures. To flip, name the "
+            "points left_... and right_..., or give a flip_idx",
+        )
+
+
+def size_mismatch(picture: Picture, size: geometry.Size) -> str | None:
+    if size == picture.size:
+        return None
+    turned = size == picture.size[::-1]
+    cause = "they ignore its rotation tag" if turned else "it was resized after labelling"
+    return "is {}x{}, but its labels are for {}x{}: perhaps {}".format(*size, *picture.size, cause)
+
+
+def _check_pictures(splits: Splits) -> None:
+    pictures = [picture for data in splits.parts.values() for picture in data.pictures]
+    present = [picture for picture in pictures if picture.path.is_file()]
+    if pictures and not present:
+        splits.faults.error(
+            splits.path,
+            f"none of its {len(pictures):,} pictures is there; the first should be "
+            f"{pictures[0].path}. Export again with the pictures.",
+        )
+        return
+
+    def inspect(picture: Picture) -> geometry.Size | FeatherposeError:
+        try:
+            if len(pictures) > DECODED_PICTURES:
+                return picture_size(picture.path)
+            return read_reduced(picture.path, 64)[1]
+        except FeatherposeError as error:
+            return error
+
+    with (
+        ThreadPoolExecutor(available_cores()) as pool,
+        progress_bar("checking", len(pictures)) as show,
+    ):
+        for done, (picture, size) in enumerate(
+            zip(pictures, pool.map(inspect, pictures), strict=True)
+        ):
+            show(done, f"{done:,} pictures")
+            if isinstance(size, FeatherposeError):
+                splits.faults.failed(size)
+            elif problem := size_mismatch(picture, size):
+                splits.faults.error(picture.path, problem)
+            elif _strays(picture):
+                splits.faults.warning(picture.path, "a labelled point lies far outside the picture")
+
+
+def _strays(picture: Picture) -> bool:
+    off_centre = np.abs(picture.keypoints[picture.visibility > ABSENT] / picture.size - 0.5)
+    return bool(off_centre.max(initial=0) > 0.75)
+
+
+def summary(splits: Splits) -> list[str]:
+    skeleton = splits.skeleton
+    lines = [
+        f"{name}: {len(data):,} images, {sum(len(p.boxes) for p in data.pictures):,} instances "
+        f"({data.people:,} with points), "
+        f"{sum(not len(p.boxes) for p in data.pictures):,} empty images"
+        for name, data in splits.parts.items()
+    ]
+    total = sum(len(p.boxes) for data in splits.parts.values() for p in data.pictures)
+    pairs = ", ".join(f"{skeleton.names[a]}/{skeleton.names[b]}" for a, b in skeleton.flip_pairs)
+    return [
+        *lines,
+        f"in all: {sum(map(len, splits.parts.values())):,} images, {total:,} instances",
+        f"{len(skeleton)} points: {', '.join(skeleton.names)}",
+        f"{len(skeleton.limbs)} limbs; flip pairs: {pairs or 'none'}",
+    ]

@@ -1,0 +1,141 @@
+"""From a folder, a YAML, a JSON or a zip to a dataset's splits."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from featherpose.datasets import coco, yolo
+from featherpose.datasets.archive import unpack
+from featherpose.datasets.dataset import HIDDEN, VISIBLE, Dataset, Fault, Faults, split_name
+from featherpose.errors import FeatherposeError, unknown
+from featherpose.files import PathLike, natural_key, read_json
+from featherpose.skeleton import Skeleton
+
+SPLITS = ("train", "val", "test")
+_YAML = (".yaml", ".yml")
+
+
+@dataclass
+class Splits:
+    path: Path  # as the user gave it
+    root: Path  # where its files lie
+    parts: dict[str, Dataset]
+    faults: Faults
+
+    @property
+    def skeleton(self) -> Skeleton:
+        return next(iter(self.parts.values())).skeleton
+
+    def for_training(self) -> tuple[Dataset, Dataset]:
+        """The pictures to learn from, and those to validate on."""
+        if not self.parts.get("train"):
+            raise FeatherposeError(
+                f"{self.path}: has no training split, only {', '.join(self.parts)}"
+            )
+        if self.parts.get("val"):
+            return self.parts["train"], self.parts["val"]
+        return self.parts["train"].hold_out()
+
+    def named(self, split: str) -> Dataset:
+        """A split, or "holdout" for the slice that training holds out when there is no val."""
+        if split == "holdout" and "train" in self.parts:
+            return self.parts["train"].hold_out()[1]
+        if split not in self.parts:
+            raise unknown("split", split, [*self.parts, *["holdout"] * ("train" in self.parts)])
+        return self.parts[split]
+
+    def describe(self, fault: Fault | Exception) -> str:
+        """A fault's line, with files named as the user knows them."""
+        return _unzipped(str(fault), self.root, self.path)
+
+    def require_no_errors(self) -> None:
+        if errors := self.faults.errors:
+            more = f" (and {len(errors) - 1} more: run featherpose check)" * (len(errors) > 1)
+            raise FeatherposeError(self.describe(errors[0]).removeprefix("error: ") + more)
+
+
+@contextmanager
+def open_dataset(source: PathLike) -> Iterator[Splits]:
+    """Read the labels afresh. A zip's pictures last until the block ends."""
+    path = Path(source)
+    if not path.exists():
+        raise FeatherposeError(f"{path}: no such file or folder")
+    if path.suffix.lower() != ".zip" or path.is_dir():
+        yield _read(path, path)
+        return
+    with tempfile.TemporaryDirectory(prefix="featherpose-") as temporary:
+        root = Path(temporary).resolve() / path.stem
+        root.mkdir()
+        unpack(path, root)
+        try:
+            yield _read(path, root)
+        except FeatherposeError as error:
+            raise FeatherposeError(_unzipped(str(error), root, path)) from error
+
+
+def _unzipped(message: str, root: Path, path: Path) -> str:
+    return message.replace(str(root), str(path))
+
+
+def _read(path: Path, root: Path) -> Splits:
+    faults = Faults()
+    found = _search(root, faults) if root.is_dir() else _read_file(root, faults, named=True)
+    found.sort(key=lambda each: SPLITS.index(each[0]))
+    skeleton = found[0][1].skeleton
+    parts: dict[str, Dataset] = {}
+    for split, data in found:
+        if len(data.skeleton) != len(skeleton) or None in data.skeleton.find(skeleton.names):
+            raise FeatherposeError(
+                f"{path}: {found[0][1].name} and {data.name} have different points. Give one."
+            )
+        data = data.matched_to(skeleton)
+        parts[split] = _merged(path, split, parts[split], data) if split in parts else data
+    pictures = [picture for data in parts.values() for picture in data.pictures]
+    if not any((picture.visibility == VISIBLE).any() for picture in pictures):
+        for picture in pictures:  # with no 2 anywhere, 1 means visible
+            picture.visibility[picture.visibility == HIDDEN] = VISIBLE
+    return Splits(path, root, parts, faults)
+
+
+def _merged(path: Path, split: str, a: Dataset, b: Dataset) -> Dataset:
+    if {picture.path for picture in a.pictures} & {picture.path for picture in b.pictures}:
+        raise FeatherposeError(
+            f"{path}: two label files describe the same {split} pictures. Give one of the files."
+        )
+    pictures = [replace(picture, id=picture.path.stem) for picture in a.pictures + b.pictures]
+    return Dataset(f"{a.name} + {b.name}", a.skeleton, pictures)
+
+
+def _search(root: Path, faults: Faults) -> list[tuple[str, Dataset]]:
+    """Read the label files within three folders of `root`: the YAMLs, or else the JSONs."""
+    files: list[Path] = []
+    for parent, folders, names in os.walk(root, followlinks=True):
+        deep = len(Path(parent).relative_to(root).parts) >= 3
+        folders[:] = [] if deep else [f for f in folders if not f.startswith((".", "__MACOSX"))]
+        files += (Path(parent, name) for name in names if not name.startswith("."))
+    for suffixes in (_YAML, (".json",)):
+        candidates = sorted((f for f in files if f.suffix.lower() in suffixes), key=natural_key)
+        # The full COCO download keeps gigabytes of other annotations beside its keypoints.
+        candidates = [f for f in candidates if f.name.startswith("person_keypoints")] or candidates
+        if found := [each for file in candidates for each in _read_file(file, faults, named=False)]:
+            return found
+    raise FeatherposeError(
+        f"{root}: holds no keypoint labels: neither COCO keypoint JSON, nor a YAML with kpt_shape"
+    )
+
+
+def _read_file(path: Path, faults: Faults, named: bool) -> list[tuple[str, Dataset]]:
+    """A file that the user did not name is passed over if it is of another kind."""
+    if path.suffix.lower() in _YAML:
+        config = yolo.read_yaml(path)
+        return yolo.read_yolo(path, config, faults) if named or "kpt_shape" in config else []
+    if path.suffix.lower() != ".json":
+        raise FeatherposeError(f"{path}: give a dataset's folder, YAML, JSON or zip")
+    data = read_json(path)
+    if not named and not coco.has_keypoints(data):
+        return []
+    split = split_name(path.stem) or (split_name(path.parent.name) if not named else None)
+    return [(split or "train", coco.read_coco(path, data, faults))]
