@@ -1,0 +1,133 @@
+"""The heads of the one-stage network. Each decodes its maps to pixels of the input."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from featherpose.networks.layers import Activation, SeparableConv
+from featherpose.networks.necks import Block
+
+ANCHORS = (
+    ((19, 27), (44, 40), (38, 94)),
+    ((96, 68), (86, 152), (180, 137)),
+    ((140, 301), (303, 264), (238, 542)),
+    ((436, 615), (739, 380), (925, 792)),
+)
+"""YOLO-Pose's anchor sizes for strides 8, 16, 32 and 64."""
+
+_RARE = -math.log(99)  # the logit of 1%, where person scores start
+
+
+class Candidates(NamedTuple):
+    """A candidate people in each of B pictures, and the grid that they come from."""
+
+    boxes: Tensor  # (B, A, 4) x1 y1 x2 y2
+    logits: Tensor  # (B, A)
+    keypoints: Tensor  # (B, A, K, 2)
+    keypoint_logits: Tensor  # (B, A, K)
+    centres: Tensor  # (A, 2) of each candidate's cell
+    strides: Tensor  # (A, 1)
+    anchors: Tensor | None = None  # (A, 2) width and height
+    heatmaps: Tensor | None = None  # (B, K, H / 4, W / 4) logits, of everybody's points
+
+
+def _grid(features: list[Tensor], per_cell: int) -> tuple[Tensor, Tensor]:
+    """The centre and the stride of every candidate, by level, row, column and anchor."""
+    centres, strides = [], []
+    for level, feature in enumerate(features):
+        stride = 8 << level
+        ys, xs = (torch.arange(side, device=feature.device).float() for side in feature.shape[2:])
+        cells = torch.stack(torch.meshgrid(ys, xs, indexing="ij")[::-1], -1).reshape(-1, 1, 2)
+        centres.append(((cells + 0.5) * stride - 0.5).repeat(1, per_cell, 1).reshape(-1, 2))
+        strides.append(torch.ones_like(centres[-1][:, :1]) * stride)
+    return torch.cat(centres), torch.cat(strides)
+
+
+def _rows(layers: nn.ModuleList, features: list[Tensor], columns: int) -> Tensor:
+    """Run one layer a level, and give one row a candidate."""
+    maps = [layer(x).permute(0, 2, 3, 1) for layer, x in zip(layers, features, strict=True)]
+    return torch.cat([x.reshape(x.shape[0], -1, columns) for x in maps], 1).float()
+
+
+def _output(inputs: int, biases: list[float]) -> nn.Conv2d:
+    layer = nn.Conv2d(inputs, len(biases), 1)
+    nn.init.normal_(layer.weight, std=0.01)
+    layer.bias = nn.Parameter(torch.tensor(biases))
+    return layer
+
+
+def _split_points(rows: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    points = rows.reshape(rows.shape[0], -1, count, 3)
+    return points[..., :2], points[..., 2]
+
+
+class AnchorHead(nn.Module):
+    """YOLO-Pose's head: three anchors a cell, with points from a 1x1 or from a tower."""
+
+    def __init__(self, widths: Sequence[int], keypoints: int, tower: bool, act: Activation) -> None:
+        super().__init__()
+        self.keypoints = keypoints
+        self.box = nn.ModuleList(_output(width, [0, 0, 0, 0, _RARE] * 3) for width in widths)
+        self.towers = nn.ModuleList()
+        for width in widths:
+            # The sixth depthwise-separable pair ends in the output layer.
+            pairs = [SeparableConv(width, width, act) for _ in range(6 if tower else 0)]
+            self.towers.append(nn.Sequential(*pairs[:-1], *(pair[0] for pair in pairs[-1:])))
+        self.points = nn.ModuleList(_output(width, [0.0] * 9 * keypoints) for width in widths)
+
+    def forward(self, features: list[Tensor]) -> Candidates:
+        centres, strides = _grid(features, 3)
+        anchors = torch.cat(
+            [
+                centres.new_tensor(sizes).repeat(x.shape[2] * x.shape[3], 1)
+                for sizes, x in zip(ANCHORS, features, strict=False)
+            ]
+        )
+        rows = _rows(self.box, features, 5)
+        middle = centres + (2 * rows[..., :2].sigmoid() - 1) * strides
+        half = (2 * rows[..., 2:4].sigmoid()) ** 2 * anchors / 2
+        towers = [tower(x) for tower, x in zip(self.towers, features, strict=True)]
+        offsets, logits = _split_points(
+            _rows(self.points, towers, 3 * self.keypoints), self.keypoints
+        )
+        points = centres[:, None] + (2 * offsets - 1) * strides[:, None]
+        boxes = torch.cat([middle - half, middle + half], -1)
+        return Candidates(boxes, rows[..., 4], points, logits, centres, strides, anchors)
+
+
+class AnchorFreeHead(nn.Module):
+    """One candidate a cell, which gives its distance to each side of the box."""
+
+    def __init__(self, widths: Sequence[int], keypoints: int, node: Block) -> None:
+        super().__init__()
+        self.keypoints = keypoints
+        self.towers = nn.ModuleList(node(width, width) for width in widths)
+        self.box = nn.ModuleList(_output(width, [0, 0, 0, 0, _RARE]) for width in widths)
+        self.points = nn.ModuleList(_output(width, [0.0] * 3 * keypoints) for width in widths)
+
+    def forward(self, features: list[Tensor]) -> Candidates:
+        centres, strides = _grid(features, 1)
+        towers = [tower(x) for tower, x in zip(self.towers, features, strict=True)]
+        rows = _rows(self.box, towers, 5)
+        reach = 2 * strides * rows[..., :4].clamp(max=4).exp()
+        boxes = torch.cat([centres - reach[..., :2], centres + reach[..., 2:]], -1)
+        offsets, logits = _split_points(
+            _rows(self.points, towers, 3 * self.keypoints), self.keypoints
+        )
+        points = centres[:, None] + 2 * strides[:, None] * offsets
+        return Candidates(boxes, rows[..., 4], points, logits, centres, strides)
+
+
+class HeatmapHead(nn.Module):
+    """Stride-4 heatmaps from stride-8 features, for regressed points to snap to."""
+
+    def __init__(self, width: int, keypoints: int, node: Block) -> None:
+        super().__init__()
+        self.tower = node(width, width)
+        self.points = _output(width, [0.0] * 4 * keypoints)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return nn.functional.pixel_shuffle(self.points(self.tower(x)), 2).float()
