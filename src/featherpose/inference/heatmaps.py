@@ -1,0 +1,135 @@
+"""Heatmap codecs: how a point becomes a training target, and an output becomes a point again."""
+
+import cv2
+import numpy as np
+
+from featherpose.geometry import Array, Size
+
+STRIDE = 4
+
+
+def to_cells(pixels: Array) -> Array:
+    """Pixels of a network's input as cells of its heatmap. Both grids span the same area."""
+    return (pixels + 0.5) / STRIDE - 0.5
+
+
+def to_pixels(cells: Array) -> Array:
+    return (cells + 0.5) * STRIDE - 0.5
+
+
+def _gaussians(cells: Array, size: Size, sigma: float) -> Array:
+    across, down = (
+        np.exp(-((np.arange(side // STRIDE) - cells[..., axis, None]) ** 2) / (2 * sigma**2))
+        for axis, side in enumerate(size)
+    )
+    return down.astype(np.float32)[..., :, None] * across.astype(np.float32)[..., None, :]
+
+
+def _around_peaks(maps: Array, radius: int, fill: float) -> tuple[Array, Array]:
+    """The (M, 2) peak cells of (M, H, W) maps, and the square of values around each."""
+    count, height, width = maps.shape
+    y, x = np.divmod(maps.reshape(count, height * width).argmax(1), width)
+    steps = np.arange(-radius, radius + 1)
+    rows, columns = y[:, None, None] + steps[:, None], x[:, None, None] + steps
+    values = maps[np.arange(count)[:, None, None], rows % height, columns % width]
+    within = (rows >= 0) & (rows < height) & (columns >= 0) & (columns < width)
+    return np.stack([x, y], 1), np.where(within, values, fill)
+
+
+def local_mean(logits: Array, radius: int = 2) -> tuple[Array, Array, Array]:
+    """Read (..., H, W) logits as one distribution a map.
+
+    Gives the mean cell around the peak, the probability that lies there, and the log of the sum
+    that normalises the map.
+    """
+    maps = logits.reshape(-1, *logits.shape[-2:])
+    top = maps.max((1, 2), keepdims=True)
+    weights = np.exp(np.maximum(maps - top, -30))  # tinier values are denormal, and slow
+    total = weights.sum((1, 2))
+    peaks, window = _around_peaks(weights, radius, 0.0)
+    near = window.sum((1, 2))
+    steps = np.arange(-radius, radius + 1)
+    cells = peaks + np.stack([window.sum(1) @ steps, window.sum(2) @ steps], 1) / near[:, None]
+    shape = logits.shape[:-2]
+    log_total = np.log(total) + top[:, 0, 0]
+    return cells.reshape(*shape, 2), (near / total).reshape(shape), log_total.reshape(shape)
+
+
+class SoftmaxCodec:
+    """Each map is a softmax over its cells and one more outcome, "not here", with logit 0.
+
+    A point's score is then the probability that it lies within two cells of where we put it.
+    """
+
+    sigma = 1.0
+
+    def encode(self, points: Array, size: Size) -> Array:
+        maps = _gaussians(to_cells(points), size, self.sigma)
+        return maps / np.maximum(maps.sum((-2, -1), keepdims=True), 1e-9)
+
+    def decode(self, heatmaps: Array) -> tuple[Array, Array]:
+        cells, near, log_total = local_mean(heatmaps)
+        return to_pixels(cells), near / (1 + np.exp(-log_total.clip(-30, 30)))
+
+    def unflip(self, heatmaps: Array) -> Array:
+        return heatmaps[..., ::-1]
+
+
+class GaussianCodec:
+    """HRNet's targets: Gaussians of height 1 and sigma 2, regressed by squared error.
+
+    By default a target sits on the nearest cell, and a peak moves a quarter of a cell towards its
+    higher neighbour. `unbiased` (UDP) keeps targets exact and aligns the two grids. `dark` reads
+    the peak from a second-order expansion of the log of the map.
+    """
+
+    sigma = 2.0
+
+    def __init__(self, unbiased: bool, dark: bool) -> None:
+        self.unbiased, self.dark = unbiased, dark
+
+    def encode(self, points: Array, size: Size) -> Array:
+        cells = to_cells(points) if self.unbiased else points / STRIDE
+        return _gaussians(cells if self.unbiased or self.dark else cells.round(), size, self.sigma)
+
+    def decode(self, heatmaps: Array) -> tuple[Array, Array]:
+        maps = heatmaps.reshape(-1, *heatmaps.shape[-2:])
+        cells = self._expand(maps) if self.dark else self._quarter_shift(maps)
+        cells = cells.reshape(*heatmaps.shape[:-2], 2)
+        scores = heatmaps.max((-2, -1)).clip(0, 1)
+        return to_pixels(cells) if self.unbiased else cells * STRIDE, scores
+
+    def unflip(self, heatmaps: Array) -> Array:
+        flipped = heatmaps[..., ::-1]
+        if self.unbiased:
+            return flipped
+        # The mirrored grid lands three quarters of a cell to the left.
+        return np.concatenate([flipped[..., :1], flipped[..., :-1]], -1)
+
+    @staticmethod
+    def _quarter_shift(maps: Array) -> Array:
+        peaks, window = _around_peaks(maps, 1, np.nan)
+        slope = np.stack([window[:, 1, 2] - window[:, 1, 0], window[:, 2, 1] - window[:, 0, 1]], 1)
+        return peaks + 0.25 * np.nan_to_num(np.sign(slope))
+
+    def _expand(self, maps: Array) -> Array:
+        smooth = np.stack([cv2.GaussianBlur(one, (0, 0), self.sigma) for one in maps])
+        peaks, w = _around_peaks(np.log(np.maximum(smooth, 1e-10), dtype=float), 1, np.nan)
+        dx, dy = (w[:, 1, 2] - w[:, 1, 0]) / 2, (w[:, 2, 1] - w[:, 0, 1]) / 2
+        dxx = w[:, 1, 2] - 2 * w[:, 1, 1] + w[:, 1, 0]
+        dyy = w[:, 2, 1] - 2 * w[:, 1, 1] + w[:, 0, 1]
+        dxy = (w[:, 2, 2] - w[:, 2, 0] - w[:, 0, 2] + w[:, 0, 0]) / 4
+        determinant = np.maximum(dxx * dyy - dxy**2, 1e-12)
+        step = np.stack([dxy * dy - dyy * dx, dxy * dx - dxx * dy], 1) / determinant[:, None]
+        return peaks + np.nan_to_num(step).clip(-1, 1)
+
+
+Codec = SoftmaxCodec | GaussianCodec
+
+CODECS: dict[str, Codec] = {
+    "softmax": SoftmaxCodec(),
+    "gaussian": GaussianCodec(unbiased=False, dark=False),
+    "gaussian-udp": GaussianCodec(unbiased=True, dark=False),
+    "gaussian-dark": GaussianCodec(unbiased=False, dark=True),
+    "gaussian-udp-dark": GaussianCodec(unbiased=True, dark=True),
+}

@@ -1,0 +1,66 @@
+"""Prepare, run and decode for a one-stage network: everybody in one pass."""
+
+import numpy as np
+
+from featherpose import geometry
+from featherpose.geometry import Array, Size
+from featherpose.inference.heatmaps import STRIDE, local_mean, to_cells, to_pixels
+from featherpose.inference.record import NetworkRecord
+from featherpose.inference.runtime import Run
+from featherpose.media.warp import warp
+from featherpose.poses import Poses
+from featherpose.skeleton import Skeleton
+
+OUTPUTS = ("boxes", "scores", "keypoints", "keypoint_scores", "heatmaps")
+"""The graph's outputs. A network may lack the last."""
+
+SNAP_REACH = 0.25
+"""How far a regressed point looks for its heatmap peak: a sigma, in roots of the box's area."""
+
+_BOX_OVERLAP = 0.65
+_MOST_CANDIDATES = 1000
+
+
+class OneStage:
+    def __init__(self, record: NetworkRecord, skeleton: Skeleton, run: Run) -> None:
+        self.record, self.skeleton, self.run = record, skeleton, run
+
+    def __call__(
+        self, image: Array, size: Size, min_score: float, most: int, snap: bool = True
+    ) -> Poses:
+        """Find people in `image`, which shows a picture of `size`, perhaps reduced."""
+        matrix, canvas = geometry.letterbox(size, max(self.record.size), self.record.stride)
+        outputs = self.run(warp(image, matrix, canvas, size)[None])
+        boxes, scores, points, point_scores, *heatmaps = (output[0] for output in outputs)
+
+        order = np.flatnonzero(scores >= min_score)
+        order = order[np.argsort(-scores[order], kind="stable")][:_MOST_CANDIDATES]
+        overlap = geometry.box_iou(boxes[order], boxes[order])
+        kept = order[geometry.suppress(overlap, _BOX_OVERLAP)[:most]]
+        boxes, points, point_scores = boxes[kept], points[kept], point_scores[kept]
+        if snap and heatmaps:
+            for i, box in enumerate(boxes):
+                points[i], certainty = _snap(heatmaps[0], points[i], box)
+                point_scores[i] *= certainty
+
+        back = geometry.invert(matrix)
+        boxes = geometry.transform(back, boxes.reshape(-1, 2, 2)).reshape(-1, 4)
+        boxes = geometry.clip_boxes(boxes, geometry.frame_box(size))
+        points = geometry.transform(back, points)
+        return Poses(points, point_scores, boxes, scores[kept], self.skeleton)
+
+
+def _snap(heatmaps: Array, points: Array, box: Array) -> tuple[Array, Array]:
+    """Move one person's points to the heatmap peaks near them, and say how clear each peak is."""
+    reach = max(1.0, SNAP_REACH * float(geometry.box_area(box)) ** 0.5 / STRIDE)
+    cells = to_cells(points)
+    last = np.array(heatmaps.shape[:0:-1]) - 1
+    left, top = np.clip(cells.min(0) - 2 * reach, 0, last).astype(int)
+    right, bottom = np.clip(cells.max(0) + 2 * reach, 0, last).astype(int) + 1
+    across = ((np.arange(left, right, dtype=np.float32) - cells[:, :1]) / reach) ** 2
+    down = ((np.arange(top, bottom, dtype=np.float32) - cells[:, 1:]) / reach) ** 2
+    logits = heatmaps[:, top:bottom, left:right] - across[:, None] / 2 - down[:, :, None] / 2
+    found, near, _ = local_mean(logits)
+    # A point that the network puts beyond the canvas has no peak to go to.
+    beyond = ((cells < -1) | (cells > last + 1)).any(1, keepdims=True)
+    return np.where(beyond, points, to_pixels(found + np.array([left, top]))), near

@@ -1,0 +1,94 @@
+"""A model's record, `model.json`: all that must stay together with its ONNX files."""
+
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from featherpose.errors import FeatherposeError
+from featherpose.files import PathLike, check_header, header, read_json, write_json
+from featherpose.geometry import Size
+from featherpose.inference.heatmaps import CODECS
+from featherpose.options import override
+from featherpose.skeleton import Skeleton
+
+VERSION = 1
+FILE_NAME = "model.json"
+BUNDLED = Path(__file__).parent.parent / "weights"
+
+MEAN = (0.485, 0.456, 0.406)
+STD = (0.229, 0.224, 0.225)
+_INPUT = {
+    "colour_order": "RGB",
+    "layout": "uint8 (batch, height, width, 3)",
+    "normalisation": {"where": "inside the graph", "mean": MEAN, "std": STD},
+}
+
+
+@dataclass(frozen=True)
+class NetworkRecord:
+    file: str = ""
+    network: str = ""
+    switches: dict[str, Any] = field(default_factory=dict)
+    size: Size = (0, 0)  # top-down: the crop; one-stage: the square that a picture is fitted into
+    stride: int = 32  # one-stage: the canvas is cut down to the least multiple of this
+    codec: str = "softmax"
+    precision: str = "float"
+    parameters: float = 0.0  # millions
+    gmacs: float = 0.0  # at `size`
+    training: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Record:
+    skeleton: Skeleton
+    networks: dict[str, NetworkRecord]  # "one-stage", "top-down" or both
+    min_score: float = 0.3
+    accuracy: dict[str, Any] = field(default_factory=dict)
+    terms: str = ""
+
+    def write(self, path: Path) -> None:
+        write_json(path, header("model", VERSION) | {"input": _INPUT} | asdict(self), indent=1)
+
+    @classmethod
+    def read(cls, path: Path) -> "Record":
+        data = read_json(path)
+        check_header(data, "model", VERSION, path)
+        try:
+            networks = {
+                kind: override(NetworkRecord(), values, "key")
+                for kind, values in data["networks"].items()
+            }
+            if not networks or networks.keys() - {"one-stage", "top-down"}:
+                raise ValueError("it needs a one-stage network, a top-down one, or both")
+            for network in networks.values():
+                if Path(network.file).name != network.file or network.codec not in CODECS:
+                    raise ValueError(f"{network.file!r} is not beside it, or has an unknown codec")
+                if not all(0 < side <= 4096 for side in (*network.size, network.stride)):
+                    raise ValueError("sizes and strides must be from 1 to 4096")
+            skeleton = Skeleton.from_dict(data["skeleton"])
+            return cls(
+                skeleton, networks, float(data["min_score"]), data["accuracy"], data["terms"]
+            )
+        except (KeyError, TypeError, ValueError, AttributeError, FeatherposeError) as error:
+            raise FeatherposeError(f"{path}: the model's record is damaged ({error})") from error
+
+
+def bundled_names() -> list[str]:
+    return sorted(path.stem for path in BUNDLED.glob("*.json"))
+
+
+def locate(model: PathLike) -> Path:
+    """The record of a bundled model, a model's folder or a training run."""
+    if isinstance(model, str) and model in bundled_names():
+        return BUNDLED / f"{model}.json"
+    path = Path(model)
+    if path.is_file() and path.suffix == ".json":
+        return path
+    if (path / FILE_NAME).is_file():
+        return path / FILE_NAME
+    if (path / "settings.json").is_file():
+        raise FeatherposeError(f"{path}: this run has not finished. Go on with: train --resume")
+    raise FeatherposeError(
+        f"{model}: not a model. Give a folder that holds {FILE_NAME}, or one of: "
+        f"{', '.join(bundled_names())}."
+    )

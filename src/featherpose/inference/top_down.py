@@ -1,0 +1,57 @@
+"""Prepare, run and decode for a top-down network: one crop a person, all in one batch."""
+
+import numpy as np
+
+from featherpose import geometry
+from featherpose.geometry import Array, Size
+from featherpose.inference.heatmaps import CODECS
+from featherpose.inference.record import NetworkRecord
+from featherpose.inference.runtime import Run
+from featherpose.media.warp import warp
+from featherpose.poses import Poses
+from featherpose.skeleton import Skeleton
+
+PADDING = 1.25
+"""How much larger a crop is than its box."""
+
+_MOST_CROPS = 64  # in one batch, which bounds memory
+
+
+class TopDown:
+    def __init__(self, record: NetworkRecord, skeleton: Skeleton, run: Run) -> None:
+        self.record, self.skeleton, self.run = record, skeleton, run
+        self.codec = CODECS[record.codec]
+
+    def __call__(
+        self, image: Array, size: Size, boxes: Array, scores: Array, flip_test: bool = False
+    ) -> Poses:
+        """One pose for each box, in the same order.
+
+        A person's score is the box's, times the mean of the point scores above 0.2.
+        """
+        points = np.empty((len(boxes), len(self.skeleton), 2))
+        point_scores = np.empty(points.shape[:2])
+        for start in range(0, len(boxes), _MOST_CROPS):
+            part = slice(start, start + _MOST_CROPS)
+            points[part], point_scores[part] = self._batch(image, size, boxes[part], flip_test)
+        return Poses(points, point_scores, boxes, scores * clarity(point_scores), self.skeleton)
+
+    def _batch(
+        self, image: Array, size: Size, boxes: Array, flip_test: bool
+    ) -> tuple[Array, Array]:
+        matrices = [geometry.crop(box, self.record.size, PADDING) for box in boxes]
+        crops = np.stack([warp(image, matrix, self.record.size, size) for matrix in matrices])
+        [heatmaps] = self.run(crops)
+        if flip_test:
+            [mirrored] = self.run(np.ascontiguousarray(crops[:, :, ::-1]))
+            heatmaps = (heatmaps + self.codec.unflip(mirrored[:, self.skeleton.flip_order])) / 2
+        points, scores = self.codec.decode(heatmaps)
+        for person, matrix in zip(points, matrices, strict=True):
+            person[:] = geometry.transform(geometry.invert(matrix), person)
+        return points, scores
+
+
+def clarity(point_scores: Array) -> Array:
+    """The mean of each person's point scores above 0.2, or 0 if none is."""
+    counted = point_scores > 0.2
+    return (point_scores * counted).sum(1) / np.maximum(counted.sum(1), 1)

@@ -1,0 +1,132 @@
+"""`load`, and the model that it gives."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from featherpose.errors import FeatherposeError
+from featherpose.files import PathLike
+from featherpose.geometry import Array, Size
+from featherpose.inference.cascade import Cascade, open_runs
+from featherpose.inference.record import Record, locate
+from featherpose.inference.runtime import default_threads
+from featherpose.media.images import ImageLike, read_image, read_reduced
+from featherpose.media.sources import Source, read_frames
+from featherpose.poses import Frame, Poses
+from featherpose.tracking.tracker import Tracker
+
+MAX_PEOPLE = 100
+
+# A larger JPEG is decoded at a fraction of its size. At this size, the smallest person that the
+# one-stage network finds still about fills a crop.
+_ENOUGH_PIXELS = 2000
+
+
+class Model:
+    """Finds people in pictures and clips. One model may be called from several threads."""
+
+    def __init__(self, record: Record, cascade: Cascade, path: Path, backend: str) -> None:
+        self.record, self.cascade, self.path, self.backend = record, cascade, path, backend
+        self.skeleton = record.skeleton
+
+    def __repr__(self) -> str:
+        return f"Model({' + '.join(n.network for n in self.record.networks.values())})"
+
+    def __call__(
+        self,
+        image: ImageLike,
+        *,
+        min_score: float | None = None,
+        max_people: int = MAX_PEOPLE,
+        boxes: ArrayLike | None = None,
+    ) -> Poses:
+        """Everybody in a path, a PIL image or an RGB uint8 array, best first.
+
+        With `boxes`, as (N, 4) x1 y1 x2 y2, it gives one pose for each box, in their order.
+        """
+        threshold = self.threshold(min_score, max_people)
+        if boxes is not None:
+            given, pixels = _checked_boxes(boxes), read_image(image)
+            return self.cascade.place(pixels, pixels.shape[1::-1], given, np.ones(len(given)))
+        return self.cascade(*read_for_prediction(image), threshold, max_people)
+
+    def tracker(
+        self, *, smooth: bool = True, min_score: float | None = None, max_people: int = MAX_PEOPLE
+    ) -> Tracker:
+        """A new tracker, for callers with a frame loop of their own."""
+        threshold = self.threshold(min_score, max_people)
+        return Tracker(self.cascade, self.skeleton, threshold, max_people, smooth)
+
+    def track(
+        self,
+        source: Source,
+        *,
+        fps: float = 30.0,
+        smooth: bool = True,
+        min_score: float | None = None,
+        max_people: int = MAX_PEOPLE,
+    ) -> Iterator[Frame]:
+        """Follow people through a video file, a folder of frames, `"camera:0"` or an iterable.
+
+        An iterable holds pictures or (picture, seconds) pairs. `fps` times frames that have no
+        time of their own. A damaged source gives what can be read, and then raises.
+        """
+        tracker = self.tracker(smooth=smooth, min_score=min_score, max_people=max_people)
+        for index, time, image in read_frames(source, fps):
+            poses = tracker.update(image, time)
+            yield Frame(index, time, image, poses, tracker.raw)
+
+    def threshold(self, min_score: float | None, max_people: int) -> float:
+        """Check both limits, and give the score below which a person is left out."""
+        if not isinstance(max_people, int | np.integer) or max_people < 1:
+            raise FeatherposeError(f"max_people must be 1 or more, but is {max_people}.")
+        if min_score is not None and not 0 <= min_score <= 1:
+            raise FeatherposeError(f"min_score must be from 0 to 1, but is {min_score}.")
+        return self.record.min_score if min_score is None else min_score
+
+
+def load(
+    model: PathLike = "default", *, threads: int | None = None, backend: str | None = None
+) -> Model:
+    """Open a bundled model by name, a model's folder, or a training run.
+
+    `backend` is "onnxruntime", "cuda" or "openvino". By default it is the one that the model's
+    files are made for.
+    """
+    if threads is not None and threads < 1:
+        raise FeatherposeError(f"threads must be 1 or more, but is {threads}.")
+    path = locate(model)
+    record = Record.read(path)
+    if any(network.file.endswith(".xml") for network in record.networks.values()):
+        if backend not in (None, "openvino"):
+            raise FeatherposeError(f"{model}: an OpenVINO export runs only on backend 'openvino'")
+        backend = "openvino"
+    backend = backend or "onnxruntime"
+    runs = open_runs(record, path.parent, backend, threads or default_threads())
+    return Model(record, Cascade.of(record, runs), path, backend)
+
+
+def read_for_prediction(image: ImageLike) -> tuple[Array, Size]:
+    """The pixels that prediction needs, and the picture's full size."""
+    if isinstance(image, str | os.PathLike):
+        return read_reduced(image, _ENOUGH_PIXELS)
+    pixels = read_image(image)
+    return pixels, (pixels.shape[1], pixels.shape[0])
+
+
+def _checked_boxes(boxes: ArrayLike) -> Array:
+    problem = FeatherposeError("boxes must be (N, 4) numbers: x1 y1 x2 y2, with x1 < x2, y1 < y2.")
+    try:
+        array = np.array(boxes, float, ndmin=2)
+    except (TypeError, ValueError):
+        raise problem from None
+    if array.size == 0:
+        return array.reshape(0, 4)
+    if array.shape[1:] != (4,) or not (np.abs(array) < 1e7).all():
+        raise problem
+    if (array[:, 2:] <= array[:, :2]).any():
+        raise problem
+    return array

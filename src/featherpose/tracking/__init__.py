@@ -1,0 +1,1 @@
+"""Following people through a clip: ids and smoothing."""

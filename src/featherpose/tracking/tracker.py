@@ -1,0 +1,147 @@
+"""Gives the people of each frame the ids that they had before."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from featherpose import geometry
+from featherpose.errors import FeatherposeError
+from featherpose.geometry import Array, Size
+from featherpose.inference.cascade import Cascade, distinct, likeness
+from featherpose.media.images import ImageLike, read_image
+from featherpose.poses import Poses
+from featherpose.skeleton import Skeleton
+from featherpose.tracking import appearance
+from featherpose.tracking.track import Track, carried_boxes
+
+SEARCH_SECONDS = 0.4
+"""The longest that the one-stage network rests, and so the longest that a newcomer waits."""
+
+LOST_SECONDS = 2.0
+"""How long a person may be out of sight and keep their id."""
+
+_KEEP = 0.6  # a known person is kept down to this share of the score that a new one needs
+_LEAST_AFFINITY = 0.15
+
+
+class Tracker:
+    """Holds all the state of one clip, so one model can serve many trackers at once."""
+
+    def __init__(
+        self, cascade: Cascade, skeleton: Skeleton, min_score: float, max_people: int, smooth: bool
+    ) -> None:
+        self._cascade, self._min_score, self._most, self._smooth = (
+            cascade,
+            min_score,
+            max_people,
+            smooth,
+        )
+        self._nobody = Poses.empty(skeleton)
+        self._tracks: list[Track] = []
+        self._next_id = 1
+        self._time = self._searched = -math.inf
+        self.raw = replace(self._nobody, ids=np.empty(0))
+        """The people of the last frame, before smoothing."""
+
+    def update(self, image: ImageLike, time: float) -> Poses:
+        """The people in the frame taken at `time` seconds, which must rise from call to call."""
+        if not math.isfinite(time) or time < self._time:
+            raise FeatherposeError(
+                f"time went from {self._time} to {time}. It must rise; start a new tracker for a "
+                "new clip."
+            )
+        time = max(time, self._time + 1e-6)  # a coarse clock may repeat itself
+        pixels = read_image(image)
+        self._tracks = [t for t in self._tracks if t.seen >= min(time - LOST_SECONDS, self._time)]
+        poses, beliefs = self._observe(pixels, time)
+        colours = appearance.limb_colours(pixels, poses)
+        matches = self._match(poses, colours, time)
+        shown: list[Track] = []
+        # Known people come first, so that a passer-by takes nobody's place under `max_people`.
+        for i in sorted(range(len(poses)), key=lambda i: i not in matches):
+            if len(shown) == self._most:
+                break
+            if i in matches:
+                matches[i].update(poses[i], beliefs[i], colours[i], time)
+                shown.append(matches[i])
+            elif poses.scores[i] >= self._min_score:
+                shown.append(Track(self._next_id, poses[i], beliefs[i], colours[i], time))
+                self._tracks.append(shown[-1])
+                self._next_id += 1
+        self._time = time
+        shown.sort(key=lambda track: -track.pose.scores[0])
+        people = Poses.join([self._nobody, *(track.pose for track in shown)])
+        self.raw = replace(people, ids=np.array([track.id for track in shown]))
+        if not self._smooth:
+            return self.raw
+        return replace(self.raw, keypoints=np.array([track.filter.points for track in shown]))
+
+    def _observe(self, image: Array, time: float) -> tuple[Poses, Array]:
+        """The distinct people in a frame, best first, and the one-stage score behind each."""
+        size = image.shape[1], image.shape[0]
+        floor = _KEEP * self._min_score
+        if self._cascade.top_down is None:
+            poses = self._cascade(image, size, floor, self._most + 5)
+            return poses, poses.scores
+        present = [track for track in self._tracks if track.seen == self._time]
+        # Search now if waiting for one more frame would be too long.
+        overdue = time - self._searched + (time - self._time) > SEARCH_SECONDS + 1e-3
+        if present and not overdue:
+            poses, beliefs = self._follow(image, size, time, present, self._nobody)
+            if len(poses) == len(present):
+                return poses, beliefs
+        self._searched = time
+        found = self._cascade.find(image, size, floor, self._most + 5)
+        expected = self._expected(present, time)
+        overlap = geometry.box_iou(expected.boxes, found.boxes).max(1, initial=0)
+        missed = [track for track, best in zip(present, overlap, strict=True) if best < 0.4]
+        for track in missed:
+            track.belief /= 2
+        # A weak box matters only if it may be somebody whom we know.
+        known = geometry.box_iou(found.boxes, self._expected(self._tracks, time).boxes)
+        found = found[(found.scores >= self._min_score) | (known.max(1, initial=0) > 0.3)]
+        return self._follow(image, size, time, missed, found)
+
+    def _follow(
+        self, image: Array, size: Size, time: float, tracks: list[Track], found: Poses
+    ) -> tuple[Poses, Array]:
+        """Place joints in one batch: where `tracks` should be by now, and in the `found` boxes."""
+        expected = self._expected(tracks, time)
+        beliefs = np.concatenate([[track.belief for track in tracks], found.scores])
+        boxes = np.concatenate([expected.boxes, found.boxes])
+        poses = self._cascade.place(image, size, boxes, beliefs)
+        boxes[: len(tracks)] = carried_boxes(expected, poses[: len(tracks)])
+        poses = replace(poses, boxes=geometry.clip_boxes(boxes, geometry.frame_box(size)))
+        order = np.argsort(-poses.scores, kind="stable")
+        order = order[(poses.scores[order] >= _KEEP * self._min_score)]
+        order = order[distinct(poses[order])]
+        return poses[order], beliefs[order]
+
+    def _expected(self, tracks: list[Track], time: float) -> Poses:
+        return Poses.join([self._nobody, *(track.expected(time) for track in tracks)])
+
+    def _match(self, poses: Poses, colours: Array, time: float) -> dict[int, Track]:
+        """Pair people with tracks, best pair first, by place, pose and colour."""
+        if not self._tracks or not len(poses):
+            return {}
+        expected = self._expected(self._tracks, time)
+        unseen = np.array([time - track.seen for track in self._tracks])[:, None]
+        (here, sizes), (there, new_sizes) = _centres(expected.boxes), _centres(poses.boxes)
+        # The longer somebody is out of sight, the farther from their path they may be.
+        leeway = sizes[:, None] * (0.2 + 0.5 * unseen)
+        nearness = np.exp(-0.5 * (np.linalg.norm(here[:, None] - there, axis=-1) / leeway) ** 2)
+        nearness *= np.minimum(sizes[:, None] / new_sizes, new_sizes / sizes[:, None])
+        looks = appearance.resemblance(np.array([t.colours for t in self._tracks]), colours)
+        affinity = nearness * (looks + 0.5 * likeness(expected, poses)) * np.exp(-0.25 * unseen)
+        matches = {}
+        while affinity.max() > _LEAST_AFFINITY:
+            track, person = np.unravel_index(affinity.argmax(), affinity.shape)
+            matches[int(person)] = self._tracks[track]
+            affinity[track], affinity[:, person] = 0, 0
+        return matches
+
+
+def _centres(boxes: Array) -> tuple[Array, Array]:
+    """The centre and the longer side of each box."""
+    return (boxes[:, :2] + boxes[:, 2:]) / 2, np.maximum(boxes[:, 2:] - boxes[:, :2], 1).max(1)
