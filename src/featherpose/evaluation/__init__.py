@@ -1,0 +1,1 @@
+"""The COCO keypoint metrics, and the protocols that feed them."""

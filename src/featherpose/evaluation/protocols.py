@@ -1,0 +1,67 @@
+"""Running a model over a dataset, from whole pictures or from given boxes."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from featherpose import geometry
+from featherpose.datasets.checks import size_mismatch
+from featherpose.datasets.dataset import Dataset
+from featherpose.errors import FeatherposeError
+from featherpose.evaluation.metrics import MOST_PEOPLE, Guesses
+from featherpose.geometry import Array
+from featherpose.inference.cascade import Cascade
+from featherpose.model import read_for_prediction
+from featherpose.poses import Poses
+from featherpose.progress import progress_bar
+
+MIN_SCORE = 0.02
+"""AP rewards recall, so evaluation keeps people whom prediction would leave out."""
+
+OKS_NMS = 0.9
+
+Boxes = Sequence[tuple[Array, Array]]
+"""For each picture, boxes and their scores."""
+
+
+def true_boxes(data: Dataset) -> Boxes:
+    return [(p.boxes[p.posed], np.ones(p.posed.sum())) for p in data.pictures]
+
+
+def predict_all(
+    cascade: Cascade,
+    data: Dataset,
+    boxes: Boxes | None = None,
+    flip_test: bool = False,
+    min_score: float = MIN_SCORE,
+    oks_nms: float = OKS_NMS,
+    shown: bool = True,
+) -> list[Poses]:
+    found = []
+    with progress_bar("evaluating", len(data), shown) as show:
+        for index, picture in enumerate(data.pictures):
+            show(index, f"{index:,} pictures")
+            image, size = read_for_prediction(picture.path)
+            if problem := size_mismatch(picture, size):
+                raise FeatherposeError(f"{picture.path}: {problem}")
+            if boxes is None:
+                found.append(cascade(image, size, min_score, MOST_PEOPLE, flip_test))
+                continue
+            given, scores = boxes[index]
+            kept = scores >= min_score
+            poses = cascade.place(image, size, given[kept], scores[kept], flip_test).best_first()
+            found.append(poses[geometry.suppress(_plain_oks(poses), oks_nms)])
+    return found
+
+
+def as_guesses(found: Sequence[Poses], order: Sequence[int] | slice = slice(None)) -> list[Guesses]:
+    return [Guesses(poses.keypoints[:, order], poses.scores, poses.boxes) for poses in found]
+
+
+def _plain_oks(poses: Poses) -> Array:
+    """The literature's OKS between predictions: every point counts, and the area is the box's."""
+    areas, points = geometry.box_area(poses.boxes), poses.keypoints
+    every = np.ones(len(poses.skeleton))
+    return geometry.oks(
+        points[:, None], points, (areas[:, None] + areas) / 2, poses.skeleton.sigmas, every
+    )
