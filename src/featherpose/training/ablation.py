@@ -1,0 +1,169 @@
+"""Each paper's ablation: its rows, trained on equal samples and scored alike."""
+
+import statistics
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from featherpose.errors import unknown
+from featherpose.evaluation.evaluate import describe_protocol
+from featherpose.files import PathLike, atomic, header, require_empty, write_json
+from featherpose.inference.record import FILE_NAME, Record
+from featherpose.inference.runtime import default_threads, open_network
+from featherpose.machine import describe_machine
+from featherpose.plots import scatter
+from featherpose.progress import say
+from featherpose.training import settings
+from featherpose.training.run import train
+
+VERSION = 1
+
+
+@dataclass(frozen=True)
+class Ablation:
+    """The first row is the baseline. Each row holds its switches, and the paper's AP for it."""
+
+    kind: str
+    rows: dict[str, tuple[dict[str, Any], float]]
+    small: tuple[str, dict[str, Any], int]  # recipe, changes to it, samples a row
+    full: tuple[str, int]  # recipe, epochs
+
+
+def _yolo(ghost: bool, attention: bool, bifpn: bool) -> dict[str, Any]:
+    return {"ghost": ghost, "attention": attention, "neck": "bifpn" if bifpn else "panet"}
+
+
+ABLATIONS = {
+    "ghostpose": Ablation(
+        "one-stage",
+        {
+            "baseline": (_yolo(False, False, False), 55.1),
+            "ghost": (_yolo(True, False, False), 57.4),
+            "attention": (_yolo(False, True, False), 56.2),
+            "bifpn": (_yolo(False, False, True), 56.8),
+            "all": (_yolo(True, True, True), 57.1),
+        },
+        small=("ghostpose-n", {"size": [192, 192], "test_side": 320}, 80_000),
+        full=("ghostpose-s", 50),
+    ),
+    "bdenet": Ablation(
+        "top-down",
+        {
+            "baseline": ({"bde": False, "eca": False}, 74.4),
+            "bde": ({"bde": True, "eca": False}, 74.6),
+            "eca": ({"bde": False, "eca": True}, 74.7),
+            "all": ({"bde": True, "eca": True}, 75.0),
+        },
+        small=("bdenet-n", {"size": [96, 128]}, 80_000),
+        full=("bdenet-w32", 170),
+    ),
+}
+
+
+def ablate(
+    paper: str,
+    data: PathLike,
+    out: Path,
+    *,
+    full: bool = False,
+    samples: int | None = None,
+    changes: Mapping[str, Any] | None = None,
+    extra: Sequence[PathLike] = (),
+    device: str = "auto",
+    threads: int | None = None,
+) -> str:
+    """Train every row that `out` has not finished, and give the table. The baseline runs twice."""
+    if paper not in ABLATIONS:
+        raise unknown("paper", paper, ABLATIONS)
+    ablation = ABLATIONS[paper]
+    recipe, shared, epochs = ablation.small[0], ablation.small[1], None
+    if full:
+        (recipe, epochs), shared = ablation.full, {}
+    samples = samples or (None if full else ablation.small[2])
+    runs = [("baseline", 0), ("baseline", 1), *((name, 0) for name in list(ablation.rows)[1:])]
+    if not (out / "baseline-seed0").exists():
+        require_empty(out)
+    for name, seed in runs:
+        run = out / f"{name}-seed{seed}"
+        say(f"Row {run.name}")
+        train(
+            data,
+            run,
+            recipe=recipe,
+            settings=shared | dict(changes or {}) | ablation.rows[name][0],
+            epochs=None if samples else epochs,
+            samples=samples,
+            extra=extra,
+            seed=seed,
+            resume=(run / settings.FILE_NAME).exists(),
+            device=device,
+            threads=threads,
+        )
+    threads = threads or default_threads()
+    rows = [_measure(ablation, out, name, seed, threads) for name, seed in runs]
+    protocol = Record.read(out / "baseline-seed0" / FILE_NAME).accuracy["protocol"]
+    protocol |= {"recipe": recipe, "machine": describe_machine(), "threads": threads}
+    write_json(
+        out / "ablation.json", header("ablation", VERSION) | {"protocol": protocol, "rows": rows}, 1
+    )
+    for key, file, title in (
+        ("GMACs", "macs", "GMACs"),
+        ("fps", "speed", "frames a second, network alone"),
+    ):
+        points = {f"{row['row']} (seed {row['seed']})": (row[key], 100 * row["AP"]) for row in rows}
+        scatter(
+            out / f"accuracy-against-{file}.png",
+            points,
+            title,
+            f"keypoint AP on {protocol['data']}",
+        )
+    text = _table(rows, protocol)
+    with atomic(out / "ablation.md") as temporary:
+        temporary.write_text(text, encoding="utf-8")
+    return text
+
+
+def _measure(ablation: Ablation, out: Path, name: str, seed: int, threads: int) -> dict[str, Any]:
+    run = out / f"{name}-seed{seed}"
+    record = Record.read(run / FILE_NAME)
+    network = record.networks[ablation.kind]
+    predict = open_network(run / network.file, "onnxruntime", threads)
+    blank, times = np.zeros((1, network.size[1], network.size[0], 3), np.uint8), []
+    for _ in range(30):
+        start = time.perf_counter()
+        predict(blank)
+        times.append(time.perf_counter() - start)
+    return {
+        "row": name,
+        "seed": seed,
+        "parameters": network.parameters,
+        "GMACs": network.gmacs,
+        "fps": 1 / statistics.median(times),
+        "samples": network.training["samples"],
+        "held_out_loss": network.training["held_out_loss"],
+        **{key: record.accuracy.get(key) for key in ("box_AP", "mean_OKS", "AP")},
+        "paper_AP": ablation.rows[name][1] / 100,
+    }
+
+
+def _table(rows: list[dict[str, Any]], protocol: dict[str, Any]) -> str:
+    lines = [
+        "| Row | Seed | Parameters (M) | GMACs | Frames/s | Held-out loss | Box AP | Mean OKS | AP "
+        "| The paper's AP (full size, full COCO) |",
+        "|---" * 10 + "|",
+    ]
+    for row in rows:
+        scores = (row[key] for key in ("box_AP", "mean_OKS", "AP", "paper_AP"))
+        form = "| {row} | {seed} | {parameters:.2f} | {GMACs:.3f} | {fps:.0f} | {held_out_loss:.4g}"
+        cells = ("n/a" if score is None else f"{100 * score:.1f}" for score in scores)
+        lines.append(" | ".join([form.format(**row), *cells]) + " |")
+    noise = 100 * abs(rows[0]["AP"] - rows[1]["AP"])
+    words = "; ".join(f"{key}: {value}" for key, value in describe_protocol(protocol).items())
+    return "\n".join(lines) + (
+        f"\n\nEach row saw {rows[0]['samples']:,} samples. The baseline's two seeds differ by "
+        f"{noise:.1f} AP, so a gap of that order is noise.\n\nProtocol: {words}.\n"
+    )

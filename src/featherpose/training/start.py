@@ -1,0 +1,98 @@
+"""Where a network's training starts: its sizes, its architecture and its first weights."""
+
+import logging
+import math
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from featherpose.datasets.dataset import Dataset
+from featherpose.errors import FeatherposeError
+from featherpose.inference.record import NetworkRecord, Record, locate
+from featherpose.networks.heads import AnchorHead
+from featherpose.options import override
+from featherpose.skeleton import Skeleton
+from featherpose.training.export import read_weights
+from featherpose.training.recipes import Recipe
+
+_FRESH = ("nothing", "imagenet")
+_CROPS = ((96, 192), (128, 160), (160, 160), (160, 128), (192, 96))
+
+
+def _source(recipe: Recipe) -> tuple[Record, NetworkRecord]:
+    record, kind = Record.read(locate(recipe.start)), recipe.config.kind
+    if kind not in record.networks:
+        raise FeatherposeError(f"{recipe.start}: has no {kind} network to start from")
+    return record, record.networks[kind]
+
+
+def resolve(recipe: Recipe, data: Dataset) -> Recipe:
+    """Take the architecture from the model that is fine-tuned, and the sizes from the data."""
+    if recipe.start not in _FRESH:
+        source = _source(recipe)[1]
+        if recipe.switches:
+            raise FeatherposeError(
+                f"Fine-tuning keeps its model's network, so {', '.join(recipe.switches)} cannot "
+                "change. Choose a --recipe that starts afresh."
+            )
+        kept = {"network": source.network, "switches": source.switches, "codec": source.codec}
+        recipe = override(recipe, kept, "setting")
+    if not recipe.fit_to_data:
+        return recipe
+    sides = np.concatenate(
+        [(p.boxes[p.posed, 2:] - p.boxes[p.posed, :2]) / max(p.size) for p in data.pictures]
+    )
+    sides = np.maximum(sides, 1e-3)
+    if recipe.config.kind == "top-down":
+        aspect = np.median(np.log(sides[:, 0] / sides[:, 1]))
+        return replace(
+            recipe, size=min(_CROPS, key=lambda size: abs(math.log(size[0] / size[1]) - aspect))
+        )
+    # Show the network pictures at a size where the smaller subjects are about 64 pixels long.
+    stride, longer = recipe.config.stride, sides.max(1)
+    side = stride * math.ceil(np.clip(64 / np.quantile(longer, 0.2), 256, 640) / stride)
+    canvas = stride * math.ceil(np.clip(1.1 * side * np.quantile(longer, 0.8), 192, 256) / stride)
+    return replace(recipe, test_side=side, size=(canvas, canvas), scale=(0.7, 1.3))
+
+
+def build(recipe: Recipe, skeleton: Skeleton, seed: int, weights: bool) -> nn.Module:
+    """The network. Without `weights` nothing is loaded, for a checkpoint is about to be."""
+    torch.manual_seed(seed)
+    logging.getLogger("timm").setLevel(logging.ERROR)  # it warns of the classifier that we drop
+    network = recipe.config.build(len(skeleton), weights and recipe.start == "imagenet")
+    if recipe.config.kind == "top-down" and recipe.codec == "softmax":
+        nn.init.constant_(network.get_parameter("points.bias"), -5.0)  # "not here" starts plausible
+    if weights and recipe.start not in _FRESH:
+        record, source = _source(recipe)
+        path = locate(recipe.start).parent / source.file
+        old = read_weights(path) if path.suffix == ".onnx" else {}
+        if any(name not in old for name, _ in network.named_parameters()):
+            raise FeatherposeError(
+                f"{recipe.start}: an export cannot be fine-tuned. Start from its source."
+            )
+        transfer(network, old, record.skeleton, skeleton)
+    return network
+
+
+@torch.no_grad()
+def transfer(network: nn.Module, old: dict[str, Tensor], before: Skeleton, after: Skeleton) -> None:
+    """Load weights trained for another skeleton. A point of the same name keeps its own."""
+    places = before.find(after.names)
+    if before.names[0] == "point_0" and len(before) != len(after):
+        places = [None] * len(after)
+    for name, tensor in network.state_dict().items():
+        if name not in old:
+            continue
+        if "points" not in name.split("."):
+            tensor.copy_(old[name])
+            continue
+        anchors = 3 if name.startswith("head.") and isinstance(network.head, AnchorHead) else 1
+        rows, old_rows = (
+            tensor.view(anchors, len(after), -1),
+            old[name].view(anchors, len(before), -1),
+        )
+        for k, place in enumerate(places):
+            if place is not None:
+                rows[:, k] = old_rows[:, place]
