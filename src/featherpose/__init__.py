@@ -1,0 +1,42 @@
+"""Every person's joints in pictures and video, fast, on an ordinary CPU."""
+
+import os
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from featherpose.errors import FeatherposeError
+from featherpose.evaluation.evaluate import evaluate
+from featherpose.formats.results import read_results
+from featherpose.media.drawing import draw
+from featherpose.media.images import SAMPLE
+from featherpose.model import Model, load
+from featherpose.poses import Frame, Poses
+from featherpose.skeleton import COCO, Skeleton
+
+if TYPE_CHECKING:
+    from featherpose.training.run import train as train
+
+# Both runtimes report usage to their makers unless told not to. Neither is imported yet.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
+
+__all__ = [
+    "COCO",
+    "SAMPLE",
+    "FeatherposeError",
+    "Frame",
+    "Model",
+    "Poses",
+    "Skeleton",
+    "draw",
+    "evaluate",
+    "load",
+    "read_results",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """`train` brings in torch, so it is imported when first used."""
+    if name == "train":
+        return import_module("featherpose.training.run").train
+    raise AttributeError(f"module 'featherpose' has no attribute {name!r}")

@@ -1,0 +1,59 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from featherpose.cli.shared import Backend, ModelName, Threads
+from featherpose.errors import FeatherposeError
+from featherpose.jobs import predict as job
+from featherpose.media.images import SAMPLE
+from featherpose.model import MAX_PEOPLE
+
+
+def predict(
+    sources: Annotated[
+        list[str] | None,
+        Argument(help="Pictures, folders, videos, or camera:0.", show_default=False),
+    ] = None,
+    model: ModelName = "default",
+    out: Annotated[Path, Option(help="The folder to write to.")] = Path("featherpose-out"),
+    format: Annotated[
+        list[str] | None, Option(help="Also write: csv, angles, coco, openpose, dlc or yolo.")
+    ] = None,
+    sample: Annotated[bool, Option("--sample", help="Use the photo that ships with us.")] = False,
+    min_score: Annotated[float | None, Option(help="Leave out people who score less.")] = None,
+    max_people: Annotated[int, Option(help="Keep at most this many.")] = MAX_PEOPLE,
+    draw: Annotated[bool, Option(help="Write the drawn picture or video.")] = True,
+    smooth: Annotated[bool, Option(help="Smooth the points of a clip.")] = True,
+    track: Annotated[bool, Option("--track", help="Read each folder as one clip.")] = False,
+    fps: Annotated[float | None, Option(help="The same, at this frame rate and not 30.")] = None,
+    show: Annotated[bool, Option("--show", help="Show clips in a window. Q stops.")] = False,
+    threads: Threads = None,
+    backend: Backend = None,
+    workers: Annotated[int, Option(min=1, help="Processes to share pictures among.")] = 1,
+    scheduler: Annotated[
+        str | None, Option(help="A Dask scheduler, to share them further.")
+    ] = None,
+) -> None:
+    """Find poses, and write a drawing and JSON for each input."""
+    sources = [str(SAMPLE)] * sample + (sources or [])
+    if not sources:
+        raise FeatherposeError("Give a picture, a folder, a video or camera:0, or try --sample.")
+    failed = job.predict(
+        sources,
+        out,
+        model=model,
+        formats=format or (),
+        min_score=min_score,
+        max_people=max_people,
+        draw=draw,
+        smooth=smooth,
+        fps=fps,
+        track=track,
+        show=show,
+        threads=threads,
+        backend=backend,
+        workers=workers,
+        scheduler=scheduler,
+    )
+    raise Exit(1 if failed else 0)

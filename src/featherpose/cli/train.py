@@ -1,0 +1,58 @@
+import ctypes
+import platform
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from featherpose.cli.shared import Changes, Device, Extra, Threads, parse_changes
+from featherpose.progress import say
+
+
+def train(
+    out: Annotated[Path, Option(help="The run's folder, which then loads as a model.")],
+    data: Annotated[Path | None, Option(help="A folder, a YAML, a JSON or a zip.")] = None,
+    minutes: Annotated[float | None, Option(help="Finish in about this time.")] = None,
+    epochs: Annotated[int | None, Option(help="Or make this many passes.")] = None,
+    samples: Annotated[int | None, Option(help="Or see this many samples.")] = None,
+    recipe: Annotated[str | None, Option(help="By default, fine-tune the default model.")] = None,
+    start: Annotated[str | None, Option("--from", help="A model to start from.")] = None,
+    changes: Changes = None,
+    extra: Extra = None,
+    resume: Annotated[bool, Option("--resume", help="Go on with the run in --out.")] = False,
+    seed: Annotated[int | None, Option(help="0 by default.")] = None,
+    device: Device = "auto",
+    threads: Threads = None,
+    workers: Annotated[int | None, Option(min=0, help="Processes that make samples.")] = None,
+) -> None:
+    """Train a model on labelled pictures."""
+    from featherpose.training import run
+
+    keep_freed_memory()
+    try:
+        run.train(
+            data,
+            out,
+            minutes=minutes,
+            epochs=epochs,
+            samples=samples,
+            recipe=recipe,
+            settings=parse_changes(changes) | ({"start": start} if start else {}),
+            extra=extra or (),
+            resume=resume,
+            seed=seed,
+            device=device,
+            threads=threads,
+            workers=workers,
+        )
+    except KeyboardInterrupt:
+        say(f"Stopped. Go on with: featherpose train --out {out} --resume")
+        raise
+    print(out)
+
+
+def keep_freed_memory() -> None:
+    """glibc hands large blocks back to the system, and every training step faults them in again."""
+    if platform.libc_ver()[0] == "glibc":
+        for trim_or_mmap_threshold in (-1, -3):
+            ctypes.CDLL(None).mallopt(trim_or_mmap_threshold, 2**31 - 1)

@@ -1,0 +1,1 @@
+"""Measuring a model, and exporting it for deployment."""

@@ -1,0 +1,123 @@
+"""How fast a model is on this machine, and where its time goes."""
+
+import json
+import subprocess
+import sys
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from featherpose.errors import FeatherposeError
+from featherpose.files import header
+from featherpose.geometry import Array
+from featherpose.inference.cascade import Cascade, open_runs
+from featherpose.inference.runtime import Run, default_threads
+from featherpose.machine import describe_machine
+from featherpose.media.images import SAMPLE, read_image
+from featherpose.model import Model, load
+
+VERSION = 1
+PEOPLE = (1, 5, 20)
+
+_FRESH_START = """
+import json, sys, featherpose
+model, threads, backend = json.loads(sys.argv[1])
+featherpose.load(model, threads=threads, backend=backend)(featherpose.SAMPLE)
+"""
+
+
+class Stopwatch:
+    """A model whose networks add their time to `seconds`."""
+
+    def __init__(self, name: str, threads: int, backend: str | None) -> None:
+        plain = load(name, threads=threads, backend=backend)
+        self.seconds: dict[str, float] = defaultdict(float)
+        runs = open_runs(plain.record, plain.path.parent, plain.backend, threads)
+        timed = {kind: self._timed(kind, run) for kind, run in runs.items()}
+        self.model = Model(plain.record, Cascade.of(plain.record, timed), plain.path, plain.backend)
+
+    def _timed(self, kind: str, run: Run) -> Run:
+        def timed(images: Array) -> list[Array]:
+            start = time.perf_counter()
+            outputs = run(images)
+            self.seconds[f"{kind} network"] += time.perf_counter() - start
+            return outputs
+
+        return timed
+
+    def time(self, kind: str, stage: Callable[..., Any], *arguments: Any) -> None:
+        """Add the time of a stage, less that of its network, under `kind`."""
+        inside, start = self.seconds[f"{kind} network"], time.perf_counter()
+        stage(*arguments)
+        whole = time.perf_counter() - start
+        self.seconds[f"{kind} prepare and decode"] += whole - (
+            self.seconds[f"{kind} network"] - inside
+        )
+
+
+def benchmark(
+    name: str, threads: int | None = None, backend: str | None = None, repeats: int = 50
+) -> dict[str, Any]:
+    """Time the sample photo, from pixels to poses.
+
+    What a picture costs depends on how many people it has, and not on what they look like. So the
+    one-stage network keeps its N best candidates, and the top-down one gets N boxes.
+    """
+    threads = threads or default_threads()
+    watch = Stopwatch(name, threads, backend)
+    cascade, image = watch.model.cascade, read_image(SAMPLE)
+    size = image.shape[1], image.shape[0]
+    if cascade.one_stage is None:
+        raise FeatherposeError(f"{name}: has no one-stage network, so it cannot run on a picture")
+    ranked = cascade.find(image, size, 0, max(PEOPLE))
+    rows = []
+    for people in PEOPLE:
+        some = ranked[np.arange(people) % len(ranked)]
+        floor, times = float(some.scores.min()), []
+        for repeat in range(-3, repeats):
+            if repeat == 0:
+                watch.seconds.clear()
+            start = time.perf_counter()
+            watch.time("one-stage", cascade.find, image, size, floor, people)
+            if cascade.top_down:
+                watch.time("top-down", cascade.place, image, size, some.boxes, some.scores)
+            times.append(1000 * (time.perf_counter() - start))
+        median, slow = np.percentile(times[3:], [50, 95]).tolist()
+        rows.append(
+            {
+                "people": people,
+                "median_ms": median,
+                "p95_ms": slow,
+                "pictures_per_second": 1000 / float(np.mean(times[3:])),
+                "stages_ms": {
+                    stage: 1000 * total / repeats for stage, total in watch.seconds.items()
+                },
+                "peak_memory_mb": _peak_memory(),
+            }
+        )
+    start = time.perf_counter()
+    subprocess.run(
+        [sys.executable, "-P", "-c", _FRESH_START, json.dumps([name, threads, backend])], check=True
+    )
+    return header("benchmark", VERSION) | {
+        "model": name,
+        "backend": watch.model.backend,
+        "threads": threads,
+        "machine": describe_machine(),
+        "picture": f"{size[0]}x{size[1]}",
+        "start_up_seconds": time.perf_counter() - start,
+        "rows": rows,
+    }
+
+
+def _peak_memory() -> float | None:
+    """Of this process so far, in megabytes. Windows does not say."""
+    if sys.platform == "win32":
+        return None
+    import resource
+
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak / 1e6 * (1 if sys.platform == "darwin" else 1024)

@@ -1,0 +1,1 @@
+"""Results on disk: our own format, and one writer for each format of other tools."""

@@ -1,0 +1,1 @@
+"""What `featherpose predict` does: from sources to files, on one machine or many."""

@@ -1,0 +1,85 @@
+"""The settings of a prediction job, and the files that each input gets."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from featherpose.formats import angles, coco, deeplabcut, openpose, table, yolo
+from featherpose.formats.results import Results
+
+FORMATS = ("json", "csv", "angles", "coco", "openpose", "dlc", "yolo")
+
+Writer = Callable[[Path, Results], None]
+
+# For each format, the endings of its files and what makes them from our own results. A job's
+# pictures share one COCO file, and a clip's CSV is written as the clip goes by.
+_PICTURE: dict[str, dict[str, Writer]] = {
+    "csv": {".csv": table.write},
+    "angles": {".angles.csv": angles.write},
+    "openpose": {"_keypoints.json": openpose.write},
+    "yolo": {".txt": yolo.write},
+}
+_CLIP: dict[str, dict[str, Writer]] = {
+    "angles": {".angles.csv": angles.write, ".angles": angles.write_plots},
+    "coco": {".coco.json": coco.write},
+    "openpose": {".openpose": openpose.write},
+    "dlc": {".dlc.csv": deeplabcut.write},
+    "yolo": {".yolo": yolo.write},
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    """All that decides the content of the outputs, besides the model."""
+
+    min_score: float
+    max_people: int
+    picture_formats: tuple[str, ...]
+    clip_formats: tuple[str, ...]
+    draw: bool
+    smooth: bool
+    fps: float
+
+    def writers(self, clip: bool) -> dict[str, Writer]:
+        known, wanted = (_CLIP, self.clip_formats) if clip else (_PICTURE, self.picture_formats)
+        return {ending: write for name in wanted for ending, write in known.get(name, {}).items()}
+
+    def endings(self, clip: bool) -> list[str]:
+        """Of all the files of one input, with our own results first."""
+        own, drawing = ([".jsonl", ".csv"], [".mp4"]) if clip else ([".json"], [".jpg"])
+        return own + drawing * self.draw + list(self.writers(clip))
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    """One input, and the path that its outputs' endings are added to."""
+
+    source: str  # as the user gave it
+    location: str  # the same, but good from any working folder
+    clip: bool
+    base: str
+    job: str  # a digest of the input, the model and the settings
+    finished: bool = False
+
+    def output(self, ending: str) -> Path:
+        return Path(self.base + ending)
+
+    @property
+    def results(self) -> Path:
+        return self.output(".jsonl" if self.clip else ".json")
+
+    @property
+    def marker(self) -> Path:
+        """Holds the job's digest from before the first output is begun until the last is whole."""
+        return self.output(".unfinished")
+
+    def begin(self) -> None:
+        self.marker.parent.mkdir(parents=True, exist_ok=True)
+        self.marker.write_text(self.job, encoding="ascii")
+
+    def finish(self) -> None:
+        self.marker.unlink(missing_ok=True)
+
+    def derive(self, results: Results, settings: Settings) -> None:
+        for ending, write in settings.writers(self.clip).items():
+            write(self.output(ending), results)

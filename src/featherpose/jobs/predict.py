@@ -1,0 +1,139 @@
+"""A whole prediction job. One bad input costs nothing but itself."""
+
+import filecmp
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from featherpose.errors import FeatherposeError, unknown
+from featherpose.files import naming, numbered
+from featherpose.formats import coco, openpose
+from featherpose.formats.results import read_results
+from featherpose.inference.runtime import available_cores
+from featherpose.jobs import pictures
+from featherpose.jobs.clips import predict_clip
+from featherpose.jobs.outputs import FORMATS, Item, Settings
+from featherpose.jobs.plan import plan
+from featherpose.model import Model, load
+from featherpose.poses import Poses
+from featherpose.progress import progress_bar, say
+
+
+def predict(
+    sources: Sequence[str],
+    out: Path,
+    *,
+    model: str,
+    formats: Sequence[str],
+    min_score: float | None,
+    max_people: int,
+    draw: bool,
+    smooth: bool,
+    fps: float | None,
+    track: bool,
+    show: bool,
+    threads: int | None,
+    backend: str | None,
+    workers: int,
+    scheduler: str | None,
+) -> int:
+    """Print one line an input, and give the number of inputs that failed."""
+    loaded = load(model, threads=threads, backend=backend)
+    wanted = _checked_formats(formats, loaded)
+    has_angles = bool(Poses.empty(loaded.skeleton).angles())
+    settings = Settings(
+        loaded.threshold(min_score, max_people),
+        max_people,
+        picture_formats=tuple(sorted(wanted - {"json", "coco", "dlc"})),
+        clip_formats=tuple(
+            sorted(wanted - {"json", "csv"} | ({"angles"} if has_angles else set()))
+        ),
+        draw=draw,
+        smooth=smooth,
+        fps=30.0 if fps is None else fps,
+    )
+    failed = 0
+
+    def fail(error: FeatherposeError) -> None:
+        nonlocal failed
+        failed += 1
+        say(str(error))
+
+    if out.exists() and not out.is_dir():
+        raise FeatherposeError(f"{out}: is a file, and --out takes a folder")
+    with naming(out):
+        items = plan(sources, out, loaded, settings, track or fps is not None, fail)
+    if items and not any(item.clip for item in items) and ("dlc" in wanted or show):
+        raise FeatherposeError("--format dlc and --show are for clips. For frames, add --track.")
+    if finished := sum(item.finished for item in items):
+        say(f"Skipping {finished:,} inputs that this model and these settings finished in {out}.")
+
+    todo = [item for item in items if not item.finished and not item.clip]
+    remote = pictures.RemoteModel(
+        loaded.path.absolute(), loaded.path.stat().st_mtime_ns, threads, backend
+    )
+    if scheduler:
+        outcomes = pictures.on_cluster(
+            replace(remote, threads=threads or 1), settings, todo, scheduler
+        )
+    elif workers > 1:
+        share = replace(remote, threads=threads or max(1, available_cores() // workers))
+        outcomes = pictures.in_processes(share, settings, todo, workers)
+    else:
+        outcomes = pictures.in_this_process(loaded, settings, todo)
+    with progress_bar("pictures", len(todo)) as report:
+        for done, (item, outcome) in enumerate(outcomes, 1):
+            report(done, f"{done:,} of {len(todo):,}")
+            if isinstance(outcome, FeatherposeError):
+                fail(outcome)
+            else:
+                _announce(item, f"{outcome} found", out, settings)
+    if "coco" in wanted and (stills := [item for item in items if not item.clip]):
+        print(_write_coco(stills, out))
+
+    for item in items:
+        if item.clip and not item.finished:
+            try:
+                _announce(item, predict_clip(loaded, settings, item, show), out, settings)
+            except FeatherposeError as error:
+                fail(error)
+    return failed
+
+
+def _checked_formats(formats: Sequence[str], model: Model) -> set[str]:
+    names = {name.strip().lower() for given in formats for name in given.split(",")}
+    wanted = {"dlc" if name == "deeplabcut" else name for name in names}
+    for name in wanted.difference(FORMATS):
+        raise unknown("format", name, FORMATS)
+    if "openpose" in wanted:
+        openpose.check(model.skeleton)
+    if "angles" in wanted and not Poses.empty(model.skeleton).angles():
+        raise FeatherposeError("Angles need named human joints, which this model does not have.")
+    return wanted
+
+
+def _announce(item: Item, summary: str, out: Path, settings: Settings) -> None:
+    base = out / Path(item.base).relative_to(out.absolute())
+    files = ", ".join(f"{base}{ending}" for ending in settings.endings(item.clip))
+    print(f"{item.source}: {summary} -> {files}", flush=True)
+
+
+def _write_coco(items: list[Item], out: Path) -> Path:
+    """One file for all the pictures. An image's id is its name less the suffix, if those differ."""
+    stems = [Path(item.source).stem for item in items]
+    ids: Sequence[int | str] = [int(stem) if stem.isdecimal() else stem for stem in stems]
+    if len(set(ids)) < len(ids):
+        ids = [item.source for item in items]
+
+    def records() -> Iterator[dict[str, Any]]:
+        for item, id in zip(items, ids, strict=True):
+            if item.results.exists() and not item.marker.exists():
+                [frame] = read_results(item.results)
+                yield from coco.records(frame.poses, id, file_name=Path(item.source).name)
+
+    draft = out / f".coco-results-{os.getpid()}.json"
+    coco.write_records(draft, records())
+    names = (out / f"{name}.json" for name in numbered("coco-results"))
+    return draft.replace(next(p for p in names if not p.exists() or filecmp.cmp(p, draft, False)))
