@@ -37,6 +37,11 @@ def canonical_name(name: str) -> str:
     return "_".join(words) or name
 
 
+def unnamed_points(count: int) -> tuple[str, ...]:
+    """Names for points whose labels give none."""
+    return tuple(f"point_{i}" for i in range(count))
+
+
 def _side(name: str) -> str | None:
     first = canonical_name(name).split("_")[0]
     return first if first in ("left", "right") else None
@@ -131,6 +136,10 @@ class Skeleton:
         """Where each of `names` is in this skeleton, however it is spelt; None if it is not."""
         index = {canonical_name(name): i for i, name in enumerate(self.names)}
         return [index.get(canonical_name(name)) for name in names]
+
+    @property
+    def named(self) -> bool:
+        return self.names != unnamed_points(len(self))
 
     @property
     def flip_order(self) -> list[int]:

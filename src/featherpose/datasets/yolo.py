@@ -14,7 +14,7 @@ from featherpose.errors import FeatherposeError
 from featherpose.files import read_text, visible_files
 from featherpose.geometry import Array
 from featherpose.media.images import is_picture, picture_size
-from featherpose.skeleton import COCO, Pairs, Skeleton
+from featherpose.skeleton import COCO, Pairs, Skeleton, unnamed_points
 
 _MOST_POINTS = 1000
 _FAR_OUTSIDE = 0.5  # of the picture; a value beyond this is no fraction of it
@@ -86,7 +86,7 @@ def _read_skeleton(path: Path, config: dict[str, Any], count: int, faults: Fault
     if names is None and flip == COCO.flip_order and count == len(COCO):
         faults.note(path, "17 unnamed points with COCO's flip_idx are taken as COCO's skeleton")
         return COCO
-    names = names or [f"point_{i}" for i in range(count)]
+    names = names or list(unnamed_points(count))
     if not isinstance(names, list) or len(names) != count:
         raise FeatherposeError(f"{path}: kpt_shape has {count} points, so it needs {count} names")
     pairs = _flip_pairs(path, flip, count, faults)
@@ -182,7 +182,7 @@ def _neighbours(files: list[Path]) -> list[Path]:
 
 def _read_rows(path: Path, count: int, values: int, faults: Faults) -> Array:
     """The well-formed rows of a label file. Each other row is a fault."""
-    rows: list[Array] = []
+    rows: dict[bytes, Array] = {}
     try:
         lines = read_text(path).splitlines() if path.exists() else []
     except FeatherposeError as error:
@@ -199,11 +199,10 @@ def _read_rows(path: Path, count: int, values: int, faults: Faults) -> Array:
                 continue
             if outside:
                 faults.warning(f"{path}:{number}", "lies just outside 0..1")
-            if any((row == earlier).all() for earlier in rows):
+            if row.tobytes() in rows:
                 faults.warning(f"{path}:{number}", "repeats an earlier row, and is left out")
-            else:
-                rows.append(row)
-    return np.array(rows).reshape(-1, 5 + count * values)
+            rows[row.tobytes()] = row
+    return np.array(list(rows.values())).reshape(-1, 5 + count * values)
 
 
 def _parse_row(cells: list[str], count: int, values: int) -> tuple[Array, bool]:

@@ -19,7 +19,7 @@ from featherpose.files import PathLike, naming, require_empty
 from featherpose.geometry import Array, frame_box
 from featherpose.inference.cascade import Cascade
 from featherpose.inference.record import FILE_NAME
-from featherpose.inference.runtime import Run, import_openvino, open_network
+from featherpose.inference.runtime import Run, open_network, openvino_core
 from featherpose.machine import describe_machine
 from featherpose.media.images import SAMPLE, read_image
 from featherpose.model import Model, load, read_for_prediction
@@ -108,12 +108,10 @@ def _fold(source: Path, target: Path) -> None:
 
 
 def _to_openvino(source: Path, target: Path) -> None:
-    import_openvino()
+    network = openvino_core().read_model(str(source))
     import openvino
 
-    openvino.save_model(
-        openvino.Core().read_model(str(source)), str(target), compress_to_fp16=False
-    )
+    openvino.save_model(network, str(target), compress_to_fp16=False)
 
 
 def _spread(data: Dataset, most: int) -> Iterator[Path]:

@@ -106,7 +106,7 @@ def _shared_points(data: Dataset, model: Model) -> tuple[Dataset, list[int]]:
     """The labels of the points that the model predicts, and where the model has each."""
     found = model.skeleton.find(data.skeleton.names)
     shared = [k for k, i in enumerate(found) if i is not None]
-    unnamed = data.skeleton.names[0] == "point_0" and len(data.skeleton) != len(model.skeleton)
+    unnamed = not data.skeleton.named and len(data.skeleton) != len(model.skeleton)
     if 2 * len(shared) < len(found) or unnamed:
         raise FeatherposeError(
             f"The model's points ({', '.join(model.skeleton.names[:3])}, ...) are not those of "

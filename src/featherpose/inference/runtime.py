@@ -3,7 +3,9 @@
 import sys
 import threading
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 import cv2
 
@@ -43,6 +45,7 @@ def _damaged(path: Path) -> FeatherposeError:
 def _onnxruntime(path: Path, cuda: bool, threads: int) -> Run:
     import onnxruntime
 
+    onnxruntime.disable_telemetry_events()  # in case the caller imported it before us
     no_cuda = FeatherposeError(
         "The cuda backend needs a working CUDA GPU, and onnxruntime-gpu in place of onnxruntime."
     )
@@ -65,21 +68,30 @@ def _onnxruntime(path: Path, cuda: bool, threads: int) -> Run:
     return lambda images: session.run(None, {"images": images})
 
 
-def import_openvino() -> None:
-    """Import OpenVINO without its telemetry package, which some releases start on import."""
+def openvino_core() -> Any:
     require_extra("openvino", "openvino")
+    return _core()
+
+
+@cache
+def _core() -> Any:
+    """The process's one core.
+
+    Each core swaps in a signal stack of its own. Cores that are freed out of order leave a dangling
+    one, and the next Ctrl-C crashes the process.
+    """
+    # Without its telemetry package, which some releases start on import, it uses a stub.
     sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
-    import openvino  # noqa: F401
+    import openvino
+
+    return openvino.Core()
 
 
 def _openvino(path: Path, threads: int) -> Run:
-    import_openvino()
-    import openvino
-
     # Left alone, it would drop to bfloat16 on some CPUs and move the points.
     settings = {"INFERENCE_NUM_THREADS": threads, "INFERENCE_PRECISION_HINT": "f32"}
     try:
-        compiled = openvino.Core().compile_model(str(path), "CPU", settings)
+        compiled = openvino_core().compile_model(str(path), "CPU", settings)
         compiled.input("images")
     except RuntimeError as error:
         raise _damaged(path) from error

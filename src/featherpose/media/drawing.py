@@ -38,7 +38,7 @@ def draw(image: ImageLike, poses: Poses, *, min_score: float = SURE) -> Array:
         points = poses.keypoints[i]
         shown = (poses.keypoint_scores[i] >= min_score) & (np.abs(points) < 1e6).all(1)
         length = float(np.hypot(*(poses.boxes[i, 2:] - poses.boxes[i, :2])))
-        widths = np.clip(length / 85, 1, max(2, max(canvas.shape) / 120)) * fineness
+        widths = np.clip(length / 100, 1, max(2, max(canvas.shape) / 160)) * fineness
         limbs = [(a, b) for a, b in poses.skeleton.limbs if shown[a] and shown[b]]
         for a, b in limbs:
             _line(canvas, points[a], points[b], _OUTLINE, 1.3 * min(widths[a], widths[b]) + 1)

@@ -19,7 +19,7 @@ PAPER_COSTS = {
     "yolopose-s6": Cost(15.1, 10.2),
     "ghostpose-s": Cost(6.4, 7.2),
     "ghostpose-m": Cost(19.6, 23.5),
-    "hrnet-w32": Cost(28.5, 7.1),
+    "hrnet-w32": Cost(28.5, 7.1),  # we count 7.65 billion, which is 7.1 times 2^30
     "bdenet-w32": Cost(16.7, 5.1),
 }
 

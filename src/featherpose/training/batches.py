@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 
+import cv2
 import numpy as np
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
@@ -17,6 +18,10 @@ from featherpose.training.scenes import Scenes
 @lru_cache(maxsize=2)
 def _epoch_order(seed: int, epoch: int, length: int) -> Array:
     return np.random.default_rng([seed, epoch]).permutation(length)
+
+
+def _one_thread(_: int) -> None:
+    cv2.setNumThreads(0)
 
 
 class Batches(Dataset[dict[str, Array]]):
@@ -42,6 +47,13 @@ class Batches(Dataset[dict[str, Array]]):
     ) -> Iterator[dict[str, Tensor]]:
         requests = ((step, size_at(step)) for step in itertools.count(first))
         pinned = self.ranks.device.type == "cuda"
-        loader = DataLoader(self, None, sampler=requests, num_workers=workers, pin_memory=pinned)
+        loader = DataLoader(
+            self,
+            None,
+            sampler=requests,
+            num_workers=workers,
+            pin_memory=pinned,
+            worker_init_fn=_one_thread,
+        )
         for batch in loader:
             yield {key: x.to(self.ranks.device, non_blocking=pinned) for key, x in batch.items()}

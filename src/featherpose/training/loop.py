@@ -19,7 +19,7 @@ from featherpose.training.state import State
 from featherpose.training.task import Task
 
 _LOG_STEPS = 20
-_SAVE_SECONDS = 60
+_SAVE_SECONDS = 20
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,7 @@ class Recipe:
     optimiser: Literal["adamw", "adam", "sgd"] = "adamw"
     rate: float = 3e-3
     backbone_rate: float = 1.0  # times `rate`
+    known_rate: float = 1.0  # times `rate`, if the model that is fine-tuned knows every point
     final_rate: float = 0.02  # times `rate`, at the end of a cosine
     warmup: float = 0.03  # share of the run
     weight_decay: float = 0.05
@@ -93,6 +94,7 @@ _BUNDLED_TOP_DOWN = replace(_TOP_DOWN, network="pyramid-mobile", **_BORROWED)
 _FINE_TUNE: dict[str, Any] = {
     "start": "default",
     "fit_to_data": True,
+    "known_rate": 0.15,
     "early_sizes": (),
     "epochs": 60,
 }

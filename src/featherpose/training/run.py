@@ -1,5 +1,6 @@
 """`train`: from a dataset to a run folder that loads as a model."""
 
+import json
 import math
 import os
 from collections.abc import Mapping, Sequence
@@ -56,10 +57,9 @@ def train(
     people are labelled; their points are matched to those of `data` by name.
     """
     run = Path(out)
+    changes = json.loads(json.dumps(dict(settings), default=str)) if settings else None  # as stored
     paths = None if data is None else os.path.abspath(data), tuple(map(os.path.abspath, extra))
-    request = Request(
-        *paths, recipe, dict(settings) if settings else None, minutes, epochs, samples, seed
-    )
+    request = Request(*paths, recipe, changes, minutes, epochs, samples, seed)
     request.check()
     with naming(run), joined(device, threads) as ranks, ExitStack() as stack:
         earlier = Settings.read(run) if resume else None

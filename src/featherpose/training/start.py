@@ -2,6 +2,7 @@
 
 import logging
 import math
+import os
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +11,7 @@ from torch import Tensor, nn
 
 from featherpose.datasets.dataset import Dataset
 from featherpose.errors import FeatherposeError
-from featherpose.inference.record import NetworkRecord, Record, locate
+from featherpose.inference.record import NetworkRecord, Record, bundled_names, locate
 from featherpose.networks.heads import AnchorHead
 from featherpose.options import override
 from featherpose.skeleton import Skeleton
@@ -31,16 +32,33 @@ def _source(recipe: Recipe) -> tuple[Record, NetworkRecord]:
 def resolve(recipe: Recipe, data: Dataset) -> Recipe:
     """Take the architecture from the model that is fine-tuned, and the sizes from the data."""
     if recipe.start not in _FRESH:
-        source = _source(recipe)[1]
+        record, source = _source(recipe)
         if recipe.switches:
             raise FeatherposeError(
                 f"Fine-tuning keeps its model's network, so {', '.join(recipe.switches)} cannot "
                 "change. Choose a --recipe that starts afresh."
             )
         kept = {"network": source.network, "switches": source.switches, "codec": source.codec}
+        if recipe.start not in bundled_names():
+            kept["start"] = os.path.abspath(recipe.start)
         recipe = override(recipe, kept, "setting")
-    if not recipe.fit_to_data:
-        return recipe
+        if None not in _shared(record.skeleton, data.skeleton):
+            # It has much to lose and little to learn, so it keeps its sizes and moves gently.
+            recipe = replace(recipe, rate=recipe.rate * recipe.known_rate)
+            if recipe.fit_to_data and recipe.config.kind == "top-down":
+                return replace(recipe, size=source.size)
+            return replace(recipe, test_side=max(source.size)) if recipe.fit_to_data else recipe
+    return _fitted(recipe, data) if recipe.fit_to_data else recipe
+
+
+def _shared(before: Skeleton, after: Skeleton) -> list[int | None]:
+    """Where each point of `after` is in `before`. Unnamed points match only in equal numbers."""
+    if not before.named and len(before) != len(after):
+        return [None] * len(after)
+    return before.find(after.names)
+
+
+def _fitted(recipe: Recipe, data: Dataset) -> Recipe:
     sides = np.concatenate(
         [(p.boxes[p.posed, 2:] - p.boxes[p.posed, :2]) / max(p.size) for p in data.pictures]
     )
@@ -79,9 +97,7 @@ def build(recipe: Recipe, skeleton: Skeleton, seed: int, weights: bool) -> nn.Mo
 @torch.no_grad()
 def transfer(network: nn.Module, old: dict[str, Tensor], before: Skeleton, after: Skeleton) -> None:
     """Load weights trained for another skeleton. A point of the same name keeps its own."""
-    places = before.find(after.names)
-    if before.names[0] == "point_0" and len(before) != len(after):
-        places = [None] * len(after)
+    places = _shared(before, after)
     for name, tensor in network.state_dict().items():
         if name not in old:
             continue

@@ -1,0 +1,117 @@
+import struct
+import zlib
+
+import cv2
+import numpy as np
+import pytest
+from helpers import assert_same_people
+from PIL import Image
+
+from featherpose import SAMPLE, FeatherposeError
+from featherpose.media.images import is_picture, picture_size, read_image, read_reduced
+
+# How a camera stores an upright picture, for each EXIF orientation.
+STORED = {
+    1: lambda a: a,
+    2: lambda a: a[:, ::-1],
+    3: lambda a: a[::-1, ::-1],
+    4: lambda a: a[::-1],
+    5: lambda a: a.transpose(1, 0, 2),
+    6: np.rot90,
+    7: lambda a: a[::-1, ::-1].transpose(1, 0, 2),
+    8: lambda a: np.rot90(a, -1),
+}
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".webp", ".tif"])
+@pytest.mark.parametrize("orientation", STORED)
+def test_every_route_applies_the_orientation(photo, tmp_path, orientation, suffix):
+    upright, path, exif = photo[::4, ::4], tmp_path / f"a{suffix}", Image.Exif()
+    exif[0x0112] = orientation
+    options = {} if suffix == ".tif" else {"quality": 98}
+    Image.fromarray(STORED[orientation](upright)).save(path, exif=exif, **options)
+    with Image.open(path) as opened:
+        for image in (read_image(path), read_image(str(path)), read_image(opened)):
+            assert np.abs(image.astype(int) - upright).mean() < 4
+    reduced, size = read_reduced(path, 40)
+    assert size == picture_size(path) == (160, 120)
+    assert reduced.shape[0] * 4 == reduced.shape[1] * 3
+
+
+def test_png_variants_look_as_libpng_gives_them_on_white(data):
+    for path in sorted((data / "images" / "pngsuite").glob("*.png")):
+        raw = cv2.imread(str(path), cv2.IMREAD_UNCHANGED)
+        values = np.atleast_3d(raw / np.iinfo(raw.dtype).max)
+        if values.shape[2] == 1 and path.name.startswith("tb"):  # OpenCV drops a grey's tRNS
+            values = np.where(values == values[0, 0], 1, values)
+        alpha = values[..., 3:] if values.shape[2] == 4 else 1
+        expected = 255 * (values[..., 2::-1] * alpha + 1 - alpha)
+        assert np.abs(read_image(path) - expected).max() < 2.5, path.name
+
+
+def test_jpeg_variants_are_not_inverted(data):
+    for path in filter(is_picture, (data / "images" / "jpeg").iterdir()):
+        assert np.abs(read_image(path) - cv2.imread(str(path))[..., ::-1].astype(int)).mean() < 30
+
+
+@pytest.mark.parametrize(
+    "name", ["L.jpg", "RGBA.png", "CMYK.jpg", "P.gif", "grey16.png", "rgb16.png", "rgb16.tif"]
+)
+def test_other_modes_find_the_same_people(model, photo, tmp_path, name):
+    path = tmp_path / name
+    if "16" in name:
+        order = cv2.COLOR_RGB2GRAY if "grey" in name else cv2.COLOR_RGB2BGR
+        cv2.imwrite(str(path), cv2.cvtColor(photo, order).astype(np.uint16) * 257)
+    else:
+        Image.fromarray(photo).convert(path.stem).save(path)
+    assert_same_people(model(photo), model(path), pixels=10)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (None, "No such file"),
+        (b"", "empty"),
+        (SAMPLE.read_bytes()[:9000], "truncated"),
+        (SAMPLE.read_bytes()[:30], "truncated"),
+        (b"shopping list", "not a picture"),
+        (b"\0\0\0\x18ftypheic\0\0\0\0mif1heic", "HEIC.*JPEG"),
+    ],
+    ids=range(6),
+)
+def test_a_bad_file_gets_one_line(tmp_path, content, cause):
+    path = tmp_path / "bad.jpg"
+    if content is not None:
+        path.write_bytes(content)
+    with pytest.raises(FeatherposeError, match=f"bad.jpg: .*{cause}") as caught:
+        read_image(path)
+    assert "\n" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    "image", [np.zeros((4, 4, 3)), np.zeros((3, 9, 9), "u1"), np.zeros((0, 4, 3), "u1"), None, [1]]
+)
+def test_a_bad_array_is_refused(image):
+    with pytest.raises(FeatherposeError):
+        read_image(image)
+
+
+def test_200_megapixels_are_read_and_pillows_limit_is_left_alone(tmp_path, recwarn):
+    limit = Image.MAX_IMAGE_PIXELS
+    Image.new("L", (16320, 12240), 77).save(tmp_path / "phone.jpg")
+    image, size = read_reduced(tmp_path / "phone.jpg", 2000)
+    assert (size, image.shape, image[5, 5, 0]) == ((16320, 12240), (1530, 2040, 3), 77)
+    assert limit == Image.MAX_IMAGE_PIXELS
+    assert not recwarn
+
+
+def test_past_the_limit_only_the_header_is_read(tmp_path):
+    def chunk(content):
+        return (
+            struct.pack(">I", len(content) - 4) + content + struct.pack(">I", zlib.crc32(content))
+        )
+
+    header = chunk(b"IHDR" + struct.pack(">IIBBBBB", 50_000, 50_000, 8, 0, 0, 0, 0))
+    (tmp_path / "huge.png").write_bytes(b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT"))
+    with pytest.raises(FeatherposeError, match="256 megapixels"):
+        read_image(tmp_path / "huge.png")

@@ -1,0 +1,185 @@
+import csv
+import json
+import os
+import shutil
+import subprocess
+from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+from helpers import COMMAND
+from PIL import Image
+
+from featherpose import SAMPLE, FeatherposeError, read_results
+from featherpose.jobs import pictures
+from featherpose.jobs.outputs import Item
+
+
+def put(*names):
+    for name in map(Path, names):
+        name.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(SAMPLE, name)
+
+
+def contents(folder):
+    files = (path for path in Path(folder).rglob("*") if path.is_file())
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
+
+
+def test_a_picture_gives_a_drawing_and_versioned_json(cli, model, photo):
+    put("fotó 写真.JPG")
+    assert cli("predict", "fotó 写真.JPG", "--out", "out").code == 0
+    assert json.loads(Path("out/fotó 写真.json").read_text())["version"] == 1
+    [frame] = read_results("out/fotó 写真.json")
+    np.testing.assert_allclose(frame.poses.keypoints, model(photo).keypoints, atol=0.01)
+    assert np.abs(np.asarray(Image.open("out/fotó 写真.jpg"), int) - photo).max() > 100
+
+
+def test_every_input_has_its_own_output(cli):
+    put("in/a/1.jpg", "in/b/1.jpg", "in/a/1.png", "c/1.jpg", "d/1.jpg", "d/1_keypoints.jpg")
+    singles = ["c/1.jpg", "d/1.jpg", "d/1_keypoints.jpg"]
+    assert cli("predict", "in", *singles, "--out", "out", "--format", "openpose").code == 0
+    assert len(contents("out")) == 6 * 3
+
+
+def test_bad_files_are_named_and_the_rest_is_done(cli):
+    put("in/1.jpg", "in/3.jpg")
+    Path("in/2.jpg").write_bytes(SAMPLE.read_bytes()[:5000])
+    Path("in/[bold].png").touch()
+    Path("in/._1.jpg").write_bytes(b"a resource fork")
+    result = cli("predict", "in", "gone.jpg", "--out", "out", "--no-draw")
+    assert result.code == 1
+    assert [line.split(":")[0] for line in result.err.splitlines()] == [
+        "gone.jpg",
+        "in/2.jpg",
+        "in/[bold].png",
+    ]
+    assert sorted(contents("out")) == ["in/1.json", "in/3.json"]
+
+
+def test_inputs_and_earlier_runs_are_never_overwritten(cli):
+    put("in/a.jpg")
+    Path("in/a-2.json").write_text("mine")
+    assert cli("predict", "in/a.jpg", "--out", "in").code == 0
+    before = contents("in")
+    assert (before["a.jpg"], before["a-2.json"]) == (SAMPLE.read_bytes(), b"mine")
+    assert cli("predict", "in/a.jpg", "--out", "in", "--model", "one-stage").code == 0
+    assert before.items() < contents("in").items()
+    assert cli("predict", "in", "--out", "in").code == 1
+
+
+def test_a_rerun_skips_finished_work_and_redoes_the_rest(cli):
+    put("a.jpg", "b.jpg", "c.jpg")
+    cli("predict", ".")
+    whole = contents("featherpose-out")
+    Path("featherpose-out/b.unfinished").write_text(read_results("featherpose-out/b.json").job)
+    Path("featherpose-out/b.jpg").write_bytes(b"half")
+    result = cli("predict", ".")
+    assert "Skipping 2" in result.err
+    assert contents("featherpose-out") == whole
+    Image.open(SAMPLE).rotate(5).save("c.jpg")
+    assert "c-2.json" in cli("predict", ".").out
+
+
+def test_a_failed_write_never_counts_as_finished(cli, monkeypatch):
+    put("a.jpg")
+    with monkeypatch.context() as patch:
+        patch.setattr(Image.Image, "save", lambda *a, **k: open("/no/such/folder", "w"))  # noqa: SIM115
+        assert cli("predict", "a.jpg").code == 1
+    assert "Skipping" not in cli("predict", "a.jpg").err
+    assert sorted(contents("featherpose-out")) == ["a.jpg", "a.json"]
+
+
+def test_other_formats_for_pictures(cli):
+    put("000042.jpg")
+    assert (
+        cli("predict", "000042.jpg", "--out", "o", "--format", "coco,yolo", "--format", "csv").code
+        == 0
+    )
+    [record] = json.loads(Path("o/coco-results.json").read_text())
+    assert (record["image_id"], "bbox" in record) == (42, False)
+    assert len(Path("o/000042.txt").read_text().split()) == 56
+    assert len(list(csv.DictReader(Path("o/000042.csv").read_text().splitlines()))) == 17
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([], "Give a picture"),
+        (["--sample", "--format", "xml"], "openpose"),
+        (["--sample", "--format", "dlc"], "--track"),
+        (["--sample", "--model", "best"], "one-stage"),
+        (["--sample", "--min-score", "50"], "0 to 1"),
+        (["--sample", "--out", SAMPLE], "is a file"),
+        (["."], "no pictures"),
+    ],
+)
+def test_mistakes_get_one_line(cli, arguments, message):
+    result = cli("predict", *arguments)
+    assert (result.code, result.out, len(result.err.splitlines())) == (1, "", 1)
+    assert message in result.err
+
+
+def test_only_the_picture_that_kills_a_worker_is_lost():
+    items = [Item(str(i), "", False, "", "") for i in range(9)]
+
+    def work(item):
+        if item.source == "4":
+            raise BrokenExecutor
+        return int(item.source)
+
+    outcomes = [x for _, x in pictures._run(ThreadPoolExecutor, work, items, 3, (BrokenExecutor,))]
+    assert isinstance(outcomes.pop(4), FeatherposeError)
+    assert outcomes == [0, 1, 2, 3, 5, 6, 7, 8]
+
+
+@pytest.fixture
+def many(cli, walker):
+    """A folder of pictures, and what one process makes of it."""
+    Path("in").mkdir()
+    for i in range(40):
+        Image.fromarray(walker[:, 3 * i :]).save(f"in/{i}.jpg")
+    assert cli("predict", "in", "--out", "one", "--threads", 1).code == 0
+    return contents("one")
+
+
+def run_and_kill(arguments, victim):
+    with subprocess.Popen(
+        [*COMMAND, "predict", "in", "--out", "out", *arguments], stdout=subprocess.PIPE
+    ) as job:
+        for _ in range(3):
+            job.stdout.readline()
+        victim(job).kill()
+        job.communicate(timeout=200)
+    assert job.returncode == 0
+    return {name: data for name, data in contents("out").items() if not name.startswith(".")}
+
+
+def test_workers_give_the_same_results_though_one_is_killed(many):
+    def worker(job):
+        return next(
+            p for p in psutil.Process(job.pid).children() if "spawn_main" in " ".join(p.cmdline())
+        )
+
+    assert run_and_kill(["--workers", "2", "--threads", "1"], worker) == many
+
+
+def test_dask_gives_the_same_results_though_a_worker_is_killed(many):
+    from distributed import Client, LocalCluster
+
+    options = {"host": "127.0.0.1", "dashboard_address": None, "n_workers": 0, "processes": True}
+    with LocalCluster(**options) as cluster, Client(cluster) as client:
+        address = cluster.scheduler_address
+        command = [COMMAND[0], "-m", "distributed.cli.dask_worker", address, "--host", "127.0.0.1"]
+        command += ["--nthreads", "1", "--no-nanny", "--no-dashboard"]
+        workers = [subprocess.Popen(command, cwd=os.sep) for _ in range(2)]
+        try:
+            client.wait_for_workers(2, timeout=120)
+            assert run_and_kill(["--scheduler", address], lambda _: workers[0]) == many
+            assert len(client.nthreads()) == 1
+        finally:
+            for worker in workers:
+                worker.kill()
+                worker.wait()

@@ -1,0 +1,153 @@
+"""Augmentation, target assignment and losses."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from helpers import toy_dataset
+
+from featherpose import Skeleton
+from featherpose.datasets.dataset import ABSENT, UNKNOWN
+from featherpose.datasets.opening import open_dataset
+from featherpose.inference.heatmaps import CODECS
+from featherpose.inference.one_stage import _snap
+from featherpose.networks import create
+from featherpose.training import assignment, augment, losses, recipes, start
+from featherpose.training.batches import Batches
+from featherpose.training.ranks import Ranks
+from featherpose.training.task import Task
+
+CLEAN = {"hsv": [0, 0, 0], "degrade": 0, "erase": 0, "nobody": 0}
+NARROW = {
+    "ghostpose-s": {"width": 0.125},
+    "yolopose-s6": {"width": 0.125},
+    "bdenet-w32": {"width": 8, "stem": 8},
+}
+
+
+@pytest.fixture(scope="module")
+def toy(tmp_path_factory):
+    with open_dataset(toy_dataset(tmp_path_factory.mktemp("toy"))) as splits:
+        return splits.parts["train"]
+
+
+def make_task(name, data, **changes):
+    [recipe] = recipes.choose(
+        name, {"size": [128, 128], "test_side": 128} | NARROW.get(name, {}) | changes
+    )
+    return Task(recipe, data, start.build(recipe, data.skeleton, 0, True), 0)
+
+
+def draw_batch(task, count=12):
+    return task.samples.batch([i % 12 for i in range(count)], (128, 128), np.random.default_rng(0))
+
+
+@pytest.mark.parametrize("flip", [0, 1])
+@pytest.mark.parametrize("name", ["ghostpose-n", "ghostpose-s", "bdenet-n"])
+def test_labels_stay_on_their_pixels(toy, name, flip):
+    batch = draw_batch(make_task(name, toy, **CLEAN, flip=flip, mosaic=0.8, tumble=0.5), 24)
+    if "heatmaps" in batch:
+        batch["keypoints"] = CODECS["softmax"].decode(np.log(batch["heatmaps"] + 1e-12))[0]
+    labelled = np.argwhere(batch["visibility"] > ABSENT)
+    assert len(labelled) > 40
+    for place in labelled:
+        x, y = batch["keypoints"][tuple(place)].round().astype(int)
+        # In a mirror, the fin that was painted as the right one is the left one.
+        assert (
+            batch["images"][place[0], y, x].argmax()
+            == ([0, 2, 1] if flip else [0, 1, 2])[place[-1]]
+        )
+
+
+def test_points_that_leave_the_tile_become_unlabelled(toy):
+    points, shift = np.array([[5.0, 5], [30, 5], [90, 90]]), np.array([[1.0, 0, 0], [0, 1, 0]])
+    moved, visibility = augment.move_points(
+        points, np.array([2, 2, UNKNOWN]), shift, np.array([0, 0, 20, 20]), toy.skeleton
+    )
+    assert visibility.tolist() == [2, ABSENT, UNKNOWN]
+    np.testing.assert_array_equal(moved, points)
+
+
+def test_without_sure_pairs_nothing_is_mirrored():
+    recipe, rng = replace(recipes.RECIPES["bdenet-n"][0], flip=1), np.random.default_rng(0)
+    assert not augment.turn(recipe, Skeleton.from_names("abc"), rng)[1]
+
+
+@pytest.mark.parametrize("people", ["nobody", "no points"])
+@pytest.mark.parametrize(
+    "name", ["ghostpose-n", "ghostpose-s", "yolopose-s6", "bdenet-n", "bdenet-w32"]
+)
+def test_an_unlabelled_batch_gives_a_finite_loss_and_gradient(toy, name, people):
+    task = make_task(name, toy)
+    batch = {key: torch.from_numpy(x) for key, x in draw_batch(task, 2).items()}
+    batch["visibility"][:] = UNKNOWN
+    if people == "nobody" and "counted" in batch:
+        batch["counted"][:] = False
+    loss = sum(task.loss(task.model(batch["images"]), batch).values())
+    loss.backward()
+    assert loss.isfinite()
+    assert all(p.grad.isfinite().all() for p in task.model.parameters())
+
+
+def test_unknown_points_teach_nothing_and_absent_ones_only_a_low_score():
+    output = torch.zeros(1, 2, 4, 4, requires_grad=True)
+    batch = {"heatmaps": torch.rand(1, 2, 4, 4), "visibility": torch.tensor([[UNKNOWN, ABSENT]])}
+    sum(losses.top_down_loss(output, batch, recipes.RECIPES["bdenet-n"][0]).values()).backward()
+    assert not output.grad[0, 0].any()
+    assert output.grad[0, 1].min() == output.grad[0, 1].max() > 0
+
+
+def test_a_partly_labelled_picture_teaches_no_background(toy):
+    extra = [replace(picture, complete=False) for picture in toy.pictures]
+    task = make_task("ghostpose-n", replace(toy, pictures=toy.pictures + extra), extra=1)
+    batch = {key: torch.from_numpy(x) for key, x in draw_batch(task, 2).items()}
+    found = task.model(batch["images"])
+    found.logits.retain_grad()
+    task.loss(found, batch)["score"].backward()
+    matches = assignment.by_alignment(found, batch["boxes"], batch["counted"])
+    assert 0 < found.logits.grad.count_nonzero() <= len(matches.candidate)
+
+
+def test_anchors_match_at_the_centre_cell_and_its_two_nearest():
+    found = create("yolopose-s6", width=0.125)(torch.zeros(2, 3, 128, 128))
+    boxes = torch.tensor([[[35.0, 40, 47, 52]]])  # centred at (41, 46); only 19x27 and 44x40 fit
+    chosen = assignment.by_anchor(found, boxes, torch.tensor([[True]])).candidate
+    assert {tuple(x) for x in found.anchors[chosen].tolist()} == {(19, 27), (44, 40)}
+    assert {tuple(x) for x in found.centres[chosen].tolist()} == {
+        (43.5, 43.5),
+        (35.5, 43.5),
+        (43.5, 51.5),
+    }
+
+
+def test_a_point_snaps_to_its_own_peak_and_not_a_neighbours():
+    peaks = CODECS["softmax"].encode(np.array([[41.0, 52], [110, 50]]), (160, 128))
+    heatmap = np.log(peaks[0] + 2 * peaks[1] + 1e-9)[None]
+    points, certainty = _snap(heatmap, np.array([[48.0, 45]], "f4"), np.array([20, 10, 60, 110]))
+    np.testing.assert_allclose(points[0], (41, 52), atol=0.8)
+    assert certainty[0] > 0.9
+
+
+def test_ranks_share_an_epoch_without_padding():
+    shares = [Batches(range(15), 5, 0, Ranks(torch.device("cpu"), i, 2)) for i in range(2)]
+    assert sorted(i for share in shares for step in range(3) for i in share.indices(step)) == list(
+        range(15)
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "layer", "rows"),
+    [("bdenet-n", "points.weight", 1), ("ghostpose-n", "head.points.0.weight", 3)],
+)
+def test_points_of_the_same_name_keep_their_weights(name, layer, rows):
+    old, network = create(name, keypoints=3).state_dict(), create(name, keypoints=2)
+    fresh = network.state_dict()[layer].clone()
+    start.transfer(
+        network,
+        old,
+        Skeleton.from_names(["a", "b", "left_c"]),
+        Skeleton.from_names(["Left C", "z"]),
+    )
+    assert torch.equal(network.state_dict()[layer][:rows], old[layer][2 * rows :])
+    assert torch.equal(network.state_dict()[layer][rows:], fresh[rows:])

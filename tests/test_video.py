@@ -1,0 +1,287 @@
+import os
+import signal
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+from helpers import COMMAND, ffmpeg, probe, program
+from PIL import Image
+
+from featherpose import SAMPLE, FeatherposeError, read_results
+from featherpose.media.sources import read_frames
+
+H264 = ("-c:v", "libx264", "-pix_fmt", "yuv420p")
+
+
+def make_clip(path, *options, seconds=1, rate="10", sound=()):
+    """A small clip of the sample photo, drifting sideways."""
+    picture = ("-loop", 1, "-framerate", rate, "-t", seconds, "-i", SAMPLE)
+    drift = "crop=560:420:mod(n*2\\,80):40,scale=280:210:out_range=tv"
+    ffmpeg(*picture, *sound, "-vf", drift, *(options or H264), path)
+    return Path(path)
+
+
+def tone(seconds):
+    return ("-f", "lavfi", "-t", seconds, "-i", "aevalsrc=sin(3000*t)*gt(t\\,0.5)")
+
+
+def frame_times(path):
+    packets = probe(path, "-select_streams", "v", "-show_entries", "packet=pts_time")["packets"]
+    return sorted(float(packet["pts_time"]) for packet in packets)
+
+
+def read_all(path):
+    """The frames, and the error that followed them."""
+    frames = []
+    try:
+        for frame in read_frames(path, 30):
+            frames.append(frame)
+    except FeatherposeError as error:
+        return frames, str(error)
+    return frames, None
+
+
+@pytest.mark.parametrize("degrees", [90, 180, 270])
+def test_rotation_tags_apply_as_in_a_player(tmp_path, degrees):
+    plain = make_clip(tmp_path / "plain.mp4", seconds=0.2)
+    content = bytearray(plain.read_bytes())
+    cos, sin = (round(f(np.radians(degrees))) << 16 for f in (np.cos, np.sin))
+    matrix = content.index(b"tkhd") + 44
+    content[matrix : matrix + 20] = np.array([cos, sin, 0, -sin, cos], ">i4").tobytes()
+    (tmp_path / "turned.mp4").write_bytes(content)
+    ffmpeg("-i", tmp_path / "turned.mp4", "-frames:v", 1, tmp_path / "player.png")
+    shown = np.asarray(Image.open(tmp_path / "player.png"), int)
+    image = read_all(tmp_path / "turned.mp4")[0][0][2]
+    assert np.abs(image - shown).mean() < 3
+    assert np.abs(np.rot90(image, degrees // 90) - read_all(plain)[0][0][2].astype(int)).max() == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "size"),
+    [
+        (
+            "ten-bit.MOV",
+            ("-c:v", "libx265", "-pix_fmt", "yuv420p10le", "-x265-params", "log-level=none"),
+            (280, 210),
+        ),
+        ("wide-pixels.mp4", (*H264, "-s", "140x210", "-aspect", "4:3"), (280, 210)),
+        (
+            "odd.mkv",
+            ("-c:v", "ffv1", "-pix_fmt", "yuv444p", "-s", "281x211", "-aspect", "281:211"),
+            (281, 211),
+        ),
+        ("camcorder.mts", (*H264, "-f", "mpegts"), (280, 210)),
+        ("old.avi", ("-c:v", "mpeg4", "-bf", "2", "-q:v", "3"), (280, 210)),
+        ("bare.h264", H264, (280, 210)),
+    ],
+)
+def test_ordinary_variety(cli, name, options, size):
+    result = cli("predict", make_clip(name, *options, seconds=0.5), "--out", "out")
+    assert (result.code, result.err) == (0, "")
+    results = read_results(f"out/{Path(name).stem}.jsonl")
+    assert results.size == size
+    assert [(frame.index, frame.poses.ids.tolist()) for frame in results] == [
+        (i, [1]) for i in range(5)
+    ]
+    assert np.linalg.norm(next(iter(results)).poses.point("nose")[0] - (148, 50)) < 10
+    assert len(frame_times(f"out/{Path(name).stem}.mp4")) == 5
+
+
+def test_uneven_timestamps_and_sound_reach_every_output(cli):
+    make_clip("even.mp4", *H264, rate="30000/1001", sound=tone(1))
+    ffmpeg(
+        "-i", "even.mp4", "-vf", "select=lt(n\\,4)+not(mod(n\\,7))", "-fps_mode", "vfr", "clip.mp4"
+    )
+    assert cli("predict", "clip.mp4", "--out", "o", "--format", "dlc,coco,openpose,yolo").code == 0
+    times = frame_times("clip.mp4")
+    assert len({round(step, 3) for step in np.diff(times)}) > 1
+    assert [frame.time for frame in read_results("o/clip.jsonl")] == pytest.approx(times, abs=1e-5)
+    assert frame_times("o/clip.mp4") == pytest.approx(times, abs=1e-4)
+    for table in ("o/clip.csv", "o/clip.angles.csv"):
+        assert np.unique(np.loadtxt(table, delimiter=",", skiprows=1, usecols=1)) == pytest.approx(
+            times, abs=1e-5
+        )
+    video, audio = probe("o/clip.mp4", "-show_streams")["streams"]
+    assert (video["codec_name"], video["pix_fmt"], audio["codec_name"]) == (
+        "h264",
+        "yuv420p",
+        "aac",
+    )
+    ffmpeg("-i", "o/clip.mp4", "-ar", 8000, "-ac", 1, "-f", "f32le", "sound.raw")
+    assert np.argmax(np.abs(np.fromfile("sound.raw", "f4")) > 0.3) / 8000 == pytest.approx(
+        0.5, abs=0.03
+    )
+    assert {path.name for path in Path("o").iterdir()} == {
+        f"clip.{ending}"
+        for ending in (
+            "mp4",
+            "jsonl",
+            "csv",
+            "angles",
+            "angles.csv",
+            "dlc.csv",
+            "coco.json",
+            "openpose",
+            "yolo",
+        )
+    }
+
+
+def test_colours_survive_the_round_trip(cli):
+    cli("predict", make_clip("clip.mp4", seconds=0.2), "--out", "o", "--min-score", 1)
+    before, after = (read_all(path)[0][0][2].astype(int) for path in ("clip.mp4", "o/clip.mp4"))
+    assert np.abs((after - before)[110:130, 110:150].mean((0, 1))).max() < 4
+
+
+@pytest.mark.parametrize("name", ["cut.mp4", "cut.mkv", "cut.avi"])
+def test_a_cut_off_file_gives_what_it_can_and_fails(cli, name):
+    content = make_clip(name, *H264, "-g", 1, "-movflags", "faststart", seconds=2).read_bytes()
+    Path(name).write_bytes(content[: len(content) // 2])
+    result = cli("predict", name, "--out", "o")
+    assert (result.code, len(result.err.splitlines())) == (1, 1)
+    assert "cut off" in result.err
+    assert 6 < len(list(read_results("o/cut.jsonl"))) == len(frame_times("o/cut.mp4")) < 12
+
+
+def test_frames_after_a_damaged_one_keep_their_index(tmp_path):
+    path = make_clip(tmp_path / "clip.mp4", *H264, "-g", 1)
+    packet = probe(path, "-show_packets")["packets"][4]
+    content, start, size = bytearray(path.read_bytes()), int(packet["pos"]), int(packet["size"])
+    content[start : start + size] = b"\xff" * size
+    path.write_bytes(content)
+    frames, error = read_all(path)
+    assert [(i, round(10 * time)) for i, time, _ in frames] == [(i, i) for i in range(10) if i != 4]
+    assert "1 damaged frames were lost" in error
+
+
+def test_a_trimmed_clip_and_longer_sound_are_not_damage(tmp_path):
+    whole = make_clip(tmp_path / "whole.mp4", seconds=2)
+    ffmpeg("-ss", 0.75, "-i", whole, "-c", "copy", tmp_path / "trimmed.mp4")
+    frames, error = read_all(tmp_path / "trimmed.mp4")
+    assert (error, [index for index, *_ in frames]) == (None, list(range(12)))
+    assert read_all(make_clip(tmp_path / "sound.mkv", sound=tone(3)))[1] is None
+
+
+def test_the_real_clips_read_whole(data):
+    frames, error = read_all(data / "videos" / "signing.mkv")
+    assert (len(frames), error) == (89, None)
+
+
+def test_a_folder_of_frames_is_read_in_natural_order_past_a_bad_one(cli):
+    Path("frames").mkdir()
+    for i in (1, 2, 10):
+        Image.new("RGB", (32, 32), (i, 0, 0)).save(f"frames/{i}.png")
+    Path("frames/3.png").touch()
+    frames, error = read_all("frames")
+    assert [(index, image[0, 0, 0]) for index, _, image in frames] == [(0, 1), (1, 2), (3, 10)]
+    assert "3.png" in error
+    assert cli("predict", "frames", "--fps", 4, "--out", "o").code == 1
+    assert frame_times("o/frames.mp4") == [0, 0.25, 0.75]
+
+
+def test_what_is_not_a_video_gets_one_line(cli):
+    ffmpeg(*tone(0.2), "sound.mp4")
+    Path("text.mp4").write_text("hello")
+    result = cli("predict", "sound.mp4", "text.mp4", "camera:987")
+    assert result.code == 1
+    for line, cause in zip(
+        result.err.splitlines(), ["no video stream", "not a video", "plugged in"], strict=True
+    ):
+        assert cause in line
+    assert not Path("featherpose-out").exists()
+
+
+def test_a_missing_extra_is_named(cli, monkeypatch):
+    Path("clip.mp4").touch()
+    monkeypatch.setitem(sys.modules, "av", None)
+    assert 'pip install ".[video]"' in cli("predict", "clip.mp4").err
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and limits")
+@pytest.mark.parametrize("ending", ["ctrl-c", "kill", "full disk"])
+def test_the_work_so_far_outlives_a_stop(tmp_path, ending):
+    import resource
+
+    make_clip(tmp_path / "part.mp4", seconds=4)
+    ffmpeg("-stream_loop", 200, "-i", tmp_path / "part.mp4", "-c", "copy", tmp_path / "clip.mp4")
+
+    def prepare():
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        if ending == "full disk":
+            resource.setrlimit(resource.RLIMIT_FSIZE, (60_000, 60_000))
+
+    command = [*COMMAND, "predict", "clip.mp4", "--out", "o"]
+    lines = tmp_path / "o" / "clip.jsonl"
+    with subprocess.Popen(
+        command, cwd=tmp_path, stderr=subprocess.PIPE, text=True, preexec_fn=prepare
+    ) as job:
+        while job.poll() is None and not (lines.exists() and lines.stat().st_size > 60_000):
+            threading.Event().wait(0.05)
+        job.send_signal(signal.SIGINT if ending == "ctrl-c" else signal.SIGKILL)
+        assert "Traceback" not in job.communicate()[1]
+    assert job.returncode != 0
+    assert len(list(read_results(lines))) > 20
+    assert len(frame_times(tmp_path / "o" / "clip.mp4")) >= 10
+    assert (tmp_path / "o" / "clip.unfinished").exists()
+
+
+class Camera:
+    """Takes a frame each time that `shutter` is released."""
+
+    def __init__(self):
+        self.shutter, self.asking, self.taken, self.released = (
+            threading.Semaphore(1),
+            threading.Semaphore(0),
+            0,
+            False,
+        )
+
+    def isOpened(self):
+        return True
+
+    def read(self):
+        self.asking.release()
+        self.taken += 1
+        return self.shutter.acquire(timeout=1), np.full((8, 8, 3), (self.taken, 0, 200), np.uint8)
+
+    def release(self):
+        self.released = True
+
+
+def test_a_camera_drops_frames_and_never_lags(monkeypatch):
+    camera = Camera()
+    monkeypatch.setattr(cv2, "VideoCapture", lambda number: camera)
+    frames = read_frames("camera:0", 30)
+    assert next(frames)[:2] == (0, 0)
+    camera.shutter.release(5)
+    for _ in range(7):
+        camera.asking.acquire()
+    index, _, image = next(frames)
+    assert (index, image[0, 0].tolist()) == (5, [200, 0, 6])
+    with pytest.raises(FeatherposeError, match="stopped"):
+        next(frames)
+    assert camera.released
+
+
+def test_show_opens_a_window(tmp_path):
+    pytest.importorskip("tkinter")
+    command = [
+        program("xvfb-run"),
+        "-a",
+        *COMMAND,
+        "predict",
+        make_clip(tmp_path / "a.mp4"),
+        "--show",
+    ]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    assert len(list(read_results(tmp_path / "featherpose-out" / "a.jsonl"))) == 10
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems always have a screen")
+def test_show_without_a_screen_gets_one_line(cli, monkeypatch):
+    monkeypatch.delenv("DISPLAY", raising=False)
+    assert "--show needs" in cli("predict", make_clip("a.mp4", seconds=0.1), "--show").err
