@@ -258,3 +258,31 @@ def test_lsp_face_points_are_unknown(data):
     picture = original.matched_to(COCO).pictures[0]
     assert picture.visibility[0].tolist() == [UNKNOWN] * 5 + [VISIBLE] * 12
     assert picture.keypoints[0, COCO.index("right_ankle")].tolist() == [29.8, 143.4]
+
+
+def test_a_box_of_zeros_is_a_missing_box(tmp_path):
+    splits = read(write_coco(tmp_path / "a.json", ["a", "b"], [1, 2, 2, 9, 8, 2], bbox=[0] * 4))
+    assert splits.parts["train"].pictures[0].boxes.tolist() == [[1, 2, 9, 8]]
+
+
+def test_a_missing_split_does_not_become_another_folder(toy):
+    rewrite([toy / "data.yaml"], lambda b: b + b"test: ../test/images\n")
+    splits = read(toy)
+    assert counts(splits) == [5, 0]
+    assert "test/images is not there" in splits.said
+
+
+def test_neither_a_stray_file_nor_the_datasets_own_name_stops_it(tmp_path):
+    root = write_coco(tmp_path / "fish_test" / "labels.json", ["head"], [1, 2, 2]).parent
+    (root / "notes.json").touch()
+    splits = read(root)
+    assert list(splits.parts) == ["train"]
+    assert "notes.json" in splits.said
+
+
+def test_a_zip_from_macos_keeps_its_names(tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as packed:
+        packed.writestr("xx.txt", "")
+    rewrite([tmp_path / "a.zip"], lambda b: b.replace(b"xx.txt", "é.txt".encode()))
+    archive.unpack(tmp_path / "a.zip", tmp_path)
+    assert (tmp_path / "é.txt").exists()

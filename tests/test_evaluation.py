@@ -184,3 +184,34 @@ def test_predict_then_pycocotools_gives_what_eval_gives(cli, few):
     assert evaluate(few)["AP"] == pytest.approx(
         reference(few, Path("o/coco-results.json"))[0], abs=1e-4
     )
+
+
+def test_pictures_of_one_name_are_told_apart_by_their_folders(tmp_path):
+    root = toy_dataset(tmp_path, count=2, splits=("val",))
+    for path in list(root.glob("*/val/*")):
+        (path.parent / path.stem).mkdir()
+        path.rename(path.parent / path.stem / f"frame{path.suffix}")
+    with open_dataset(root) as splits:
+        records = [
+            {"image_id": "frame", "score": 1, "file_name": f"{p.path.parent.name}/frame.png"}
+            | {"keypoints": np.pad(p.keypoints[0], ((0, 0), (0, 1))).ravel().tolist()}
+            for p in splits.parts["val"].pictures
+        ]
+    path = tmp_path / "r.json"
+    path.write_text(json.dumps(records))
+    assert evaluate(root, results=path)["AP"] == 1
+    path.write_text(json.dumps([record | {"file_name": None} for record in records]))
+    with pytest.raises(FeatherposeError, match="several pictures"):
+        evaluate(root, results=path)
+
+
+def test_results_follow_the_order_of_their_own_split(truth, tmp_path):
+    results = noisy_results(truth, tmp_path / "r.json", 0)
+    content = json.loads(truth.read_text())
+    (tmp_path / "both").mkdir()
+    (tmp_path / "both" / "val.json").write_text(json.dumps(content))
+    content["categories"][0]["keypoints"].reverse()
+    (tmp_path / "both" / "train.json").write_text(json.dumps(content))
+    assert (
+        evaluate(tmp_path / "both", results=results)["AP"] == evaluate(truth, results=results)["AP"]
+    )

@@ -15,6 +15,7 @@ from featherpose.media.drawing import COLOURS
         (["LWrist", "RWrist", "earLeft", "ear-right"], ((0, 1), (2, 3))),
         (["front_l_paw", "front_r_paw"], ((0, 1),)),
         (["left_ear", "right_ear", "left_eye"], ()),
+        (["left_eye", "right_eye", "LF_paw", "RF_paw"], ()),
         (["leg", "rump", "point_2"], ()),
     ],
 )
@@ -86,3 +87,9 @@ def test_drawing_colours_the_sides_and_hides_doubtful_points():
     assert colour_at("left_ankle") == (0, 0, 0)
     assert not drawn[:20, :20].any()
     assert not blank.any()
+
+
+def test_given_pairs_may_add_to_those_of_the_names_but_not_contradict_them():
+    names = ["left_eye", "right_eye", "paw_1", "paw_2"]
+    assert Skeleton.from_names(names, flip_pairs=((0, 1), (2, 3))).flip_order == [1, 0, 3, 2]
+    assert Skeleton.from_names(names, flip_pairs=((0, 2), (1, 3))).flip_order == [1, 0, 2, 3]

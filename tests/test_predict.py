@@ -183,3 +183,16 @@ def test_dask_gives_the_same_results_though_a_worker_is_killed(many):
             for worker in workers:
                 worker.kill()
                 worker.wait()
+
+
+def test_two_commands_at_once_do_not_overwrite_each_other(cli, monkeypatch):
+    put("a.jpg")
+    begin = Item.begin
+
+    def overtaken(item, settings):
+        put("out/a.jpg")
+        begin(item, settings)
+
+    monkeypatch.setattr(Item, "begin", overtaken)
+    assert "another command" in cli("predict", "a.jpg", "--out", "out").err
+    assert contents("out") == {"a.jpg": SAMPLE.read_bytes()}

@@ -151,3 +151,11 @@ def test_points_of_the_same_name_keep_their_weights(name, layer, rows):
     )
     assert torch.equal(network.state_dict()[layer][:rows], old[layer][2 * rows :])
     assert torch.equal(network.state_dict()[layer][rows:], fresh[rows:])
+
+
+def test_fine_tuning_fits_sizes_to_the_data_but_keeps_what_the_user_set(toy):
+    for changes, side in (({}, 256), ({"test_side": 640}, 640)):
+        finder, placer = (
+            start.resolve(r, toy, changes) for r in recipes.choose("fine-tune", changes)
+        )
+        assert (finder.long_side, placer.size) == (side, (160, 160))

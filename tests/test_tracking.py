@@ -110,8 +110,8 @@ def test_smoothing_runs_on_real_time():
 
 def test_time_must_not_run_backwards(model, photo):
     tracker = model.tracker()
-    tracker.update(photo, 5)
-    assert np.isfinite(tracker.update(photo, 5).keypoints).all()
+    for i, time in enumerate([5, 5, 5, 5.03]):
+        assert tracker.update(np.roll(photo, 3 * i, 1), time).ids.tolist() == [1]
     with pytest.raises(FeatherposeError, match="new tracker"):
         tracker.update(photo, 0)
 

@@ -76,6 +76,7 @@ def test_rotation_tags_apply_as_in_a_player(tmp_path, degrees):
         ),
         ("camcorder.mts", (*H264, "-f", "mpegts"), (280, 210)),
         ("old.avi", ("-c:v", "mpeg4", "-bf", "2", "-q:v", "3"), (280, 210)),
+        ("h264.avi", H264, (280, 210)),
         ("bare.h264", H264, (280, 210)),
     ],
 )
@@ -285,3 +286,11 @@ def test_show_opens_a_window(tmp_path):
 def test_show_without_a_screen_gets_one_line(cli, monkeypatch):
     monkeypatch.delenv("DISPLAY", raising=False)
     assert "--show needs" in cli("predict", make_clip("a.mp4", seconds=0.1), "--show").err
+
+
+def test_a_time_lapse_keeps_its_hours_and_refuses_a_frame_of_another_size(cli):
+    for i, side in enumerate((32, 64, 32)):
+        Image.new("RGB", (side, side)).save(f"{i}.png")
+    result = cli("predict", ".", "--fps", 1 / 3600, "--out", "o")
+    assert "1.png: is not 32x32" in result.err
+    assert frame_times(*Path("o").glob("*.mp4")) == [0, 7200]

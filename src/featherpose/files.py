@@ -5,7 +5,7 @@ import json
 import os
 import re
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -94,11 +94,23 @@ def natural_key(path: PathLike) -> tuple[list[str | int], str]:
     return [int(part) if i % 2 else part for i, part in enumerate(parts)], str(path)
 
 
-def visible_files(folder: Path, skip: Path | None = None) -> list[Path]:
-    """The files below `folder` in natural order, less hidden ones and those below `skip`."""
+def visible_files(
+    folder: Path, skip: Path | None = None, fail: Callable[[FeatherposeError], None] | None = None
+) -> list[Path]:
+    """The files below `folder` in natural order, less hidden ones and those below `skip`.
+
+    A folder that cannot be listed goes to `fail`, or else is raised.
+    """
+
+    def unlisted(error: OSError) -> None:
+        problem = FeatherposeError(f"{error.filename}: {error.strerror}")
+        if fail is None:
+            raise problem
+        fail(problem)
+
     found: list[Path] = []
     seen = {os.path.realpath(skip or folder)}
-    for parent, folders, names in os.walk(folder, followlinks=True):
+    for parent, folders, names in os.walk(folder, onerror=unlisted, followlinks=True):
         seen.add(os.path.realpath(parent))
         folders[:] = [
             name

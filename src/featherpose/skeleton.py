@@ -48,15 +48,21 @@ def _side(name: str) -> str | None:
 
 
 def pairs_from_names(names: Sequence[str]) -> Pairs:
-    """The (left, right) index pairs, or none at all if some sided point lacks its partner."""
+    """The (left, right) index pairs, or none at all if some other point may have a side."""
     index = {canonical_name(name): i for i, name in enumerate(names)}
     pairs = tuple(
         (i, index[partner])
         for name, i in index.items()
         if _side(name) == "left" and (partner := name.replace("left", "right", 1)) in index
     )
-    sided = sum(_side(name) is not None for name in names)
-    return pairs if 2 * len(pairs) == sided else ()
+    rest = {name for name, i in index.items() if not any(i in pair for pair in pairs)}
+    # `lf_paw` beside `rf_paw` is probably a pair, but not surely.
+    mirrored = (
+        name[: side.start()] + ("right" if side[0] == "left" else "r") + name[side.end() :]
+        for name in rest
+        for side in re.finditer("left|l", name)
+    )
+    return () if any(map(_side, rest)) or rest.intersection(mirrored) else pairs
 
 
 @dataclass(frozen=True)
@@ -88,7 +94,7 @@ class Skeleton:
     ) -> "Skeleton":
         """Fill in what the names imply.
 
-        Left and right names decide the flip pairs, and `flip_pairs` serves where they give none.
+        Left and right names decide the flip pairs, unless `flip_pairs` holds all of theirs.
         COCO's sigmas were measured on people, so they apply only if the names hold its 12 limb
         joints.
         """
@@ -97,7 +103,10 @@ class Skeleton:
         if sigmas is None:
             known = _COCO_SIGMAS if set(list(_COCO_SIGMAS)[5:]) <= set(keys) else {}
             sigmas = (known.get(key, DEFAULT_SIGMA) for key in keys)
-        return cls(names, tuple(limbs), pairs_from_names(names) or flip_pairs, tuple(sigmas))
+        pairs = pairs_from_names(names)
+        if set(map(frozenset, pairs)) < set(map(frozenset, flip_pairs)):
+            pairs = flip_pairs
+        return cls(names, tuple(limbs), pairs, tuple(sigmas))
 
     @classmethod
     def from_labels(

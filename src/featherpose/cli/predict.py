@@ -26,7 +26,9 @@ def predict(
     draw: Annotated[bool, Option(help="Write the drawn picture or video.")] = True,
     smooth: Annotated[bool, Option(help="Smooth the points of a clip.")] = True,
     track: Annotated[bool, Option("--track", help="Read each folder as one clip.")] = False,
-    fps: Annotated[float | None, Option(help="The same, at this frame rate and not 30.")] = None,
+    fps: Annotated[
+        float | None, Option(help="The same, at this frame rate and not 30. Videos keep their own.")
+    ] = None,
     show: Annotated[bool, Option("--show", help="Show clips in a window. Q stops.")] = False,
     threads: Threads = None,
     backend: Backend = None,

@@ -46,7 +46,8 @@ def train(
             workers=workers,
         )
     except KeyboardInterrupt:
-        say(f"Stopped. Go on with: featherpose train --out {out} --resume")
+        if (out / "settings.json").exists():
+            say(f"Stopped. Go on with: featherpose train --out {out} --resume")
         raise
     print(out)
 

@@ -3,6 +3,7 @@
 import shutil
 import zipfile
 import zlib
+from contextlib import suppress
 from pathlib import Path, PureWindowsPath
 
 from featherpose.errors import FeatherposeError
@@ -20,7 +21,7 @@ def unpack(path: Path, folder: Path) -> None:
             members = [m for m in archive.infolist() if not m.filename.endswith(("/", "\\"))]
             # zipfile never gives more bytes than a member declares, so the sum can be trusted.
             _check_size(path, sum(member.file_size for member in members), len(members), folder)
-            targets = [_target(path, folder, member.filename) for member in members]
+            targets = [_target(path, folder, _name(member)) for member in members]
             for member, target in zip(members, targets, strict=True):
                 target.parent.mkdir(parents=True, exist_ok=True)
                 with archive.open(member) as packed, target.open("wb") as file:
@@ -38,6 +39,13 @@ def _check_size(path: Path, size: int, files: int, folder: Path) -> None:
         )
     if size > shutil.disk_usage(folder).free:
         raise FeatherposeError(f"{path}: needs {size / 1e9:.1f} GB free in {folder.parent}")
+
+
+def _name(member: zipfile.ZipInfo) -> str:
+    """macOS writes UTF-8 names without the flag that says so."""
+    with suppress(UnicodeError):
+        return member.filename.encode("cp437").decode()
+    return member.filename
 
 
 def _target(path: Path, folder: Path, name: str) -> Path:

@@ -32,12 +32,12 @@ def check(splits: Splits) -> None:
                 f"there is no validation split, so a seeded one of {len(train.hold_out()[1])} "
                 "pictures is held out of training",
             )
-        elif both := {p.path for p in train.pictures} & {
-            p.path for p in splits.parts["val"].pictures
-        }:
-            faults.warning(
-                splits.path, f"{len(both)} val pictures are in train too, so AP will flatter"
-            )
+        learnt = {picture.path for picture in train.pictures}
+        for name, data in splits.parts.items():
+            if name != "train" and (both := sum(p.path in learnt for p in data.pictures)):
+                faults.warning(
+                    splits.path, f"{both} {name} pictures are in train too, so AP will flatter"
+                )
     if not skeleton.flip_pairs:
         faults.note(
             splits.path,
@@ -86,12 +86,13 @@ def _check_pictures(splits: Splits) -> None:
             elif problem := size_mismatch(picture, size):
                 splits.faults.error(picture.path, problem)
             elif _strays(picture):
-                splits.faults.warning(picture.path, "a labelled point lies far outside the picture")
+                splits.faults.warning(picture.path, "a labelled point lies far from its box")
 
 
 def _strays(picture: Picture) -> bool:
-    off_centre = np.abs(picture.keypoints[picture.visibility > ABSENT] / picture.size - 0.5)
-    return bool(off_centre.max(initial=0) > 0.75)
+    low, high = picture.boxes[:, None, :2], picture.boxes[:, None, 2:]
+    apart = np.abs(picture.keypoints - picture.keypoints.clip(low, high)).max(2, initial=0)
+    return bool(((apart > (high - low).max(2)) & (picture.visibility > ABSENT)).any())
 
 
 def summary(splits: Splits) -> list[str]:

@@ -44,7 +44,9 @@ def read_coco(path: Path, data: Any, faults: Faults) -> Dataset:
         pictures = _read_images(path, data["images"], people, len(skeleton), faults)
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise FeatherposeError(f"{path}: a record is malformed ({_describe(error)})") from error
-    return Dataset(path.name, skeleton, pictures)
+    # Roboflow gives every split's file the same name.
+    name = f"{path.resolve().parent.name}/{path.name}" if path.name[0] == "_" else path.name
+    return Dataset(name, skeleton, pictures)
 
 
 def _describe(error: Exception) -> str:
@@ -129,7 +131,7 @@ def _read_points(record: Any, count: int) -> Array:
 
 def _read_box(record: Any, points: Array) -> Array:
     labelled = points[points[:, 2] > ABSENT, :2]
-    if not record.get("bbox") and len(labelled):
+    if not any(record.get("bbox") or ()) and len(labelled):  # missing, or all zeros
         return geometry.box_around(labelled)
     box = np.array(record["bbox"], float)
     if box.shape != (4,) or not np.isfinite(box).all() or box[2:].min() < 0:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from featherpose.datasets import coco, yolo
 from featherpose.datasets.archive import unpack
@@ -24,6 +25,7 @@ class Splits:
     root: Path  # where its files lie
     parts: dict[str, Dataset]
     faults: Faults
+    as_written: dict[str, Skeleton]  # each split's points in its own file's order
 
     @property
     def skeleton(self) -> Skeleton:
@@ -82,7 +84,7 @@ def _unzipped(message: str, root: Path, path: Path) -> str:
 
 def _read(path: Path, root: Path) -> Splits:
     faults = Faults()
-    found = _search(root, faults) if root.is_dir() else _read_file(root, faults, named=True)
+    found = _search(root, faults) if root.is_dir() else _read_file(root, _parse(root), faults, None)
     found.sort(key=lambda each: SPLITS.index(each[0]))
     skeleton = found[0][1].skeleton
     parts: dict[str, Dataset] = {}
@@ -97,7 +99,7 @@ def _read(path: Path, root: Path) -> Splits:
     if not any((picture.visibility == VISIBLE).any() for picture in pictures):
         for picture in pictures:  # with no 2 anywhere, 1 means visible
             picture.visibility[picture.visibility == HIDDEN] = VISIBLE
-    return Splits(path, root, parts, faults)
+    return Splits(path, root, parts, faults, {split: data.skeleton for split, data in found[::-1]})
 
 
 def _merged(path: Path, split: str, a: Dataset, b: Dataset) -> Dataset:
@@ -116,26 +118,44 @@ def _search(root: Path, faults: Faults) -> list[tuple[str, Dataset]]:
         deep = len(Path(parent).relative_to(root).parts) >= 3
         folders[:] = [] if deep else [f for f in folders if not f.startswith((".", "__MACOSX"))]
         files += (Path(parent, name) for name in names if not name.startswith("."))
+    unreadable = []
     for suffixes in (_YAML, (".json",)):
         candidates = sorted((f for f in files if f.suffix.lower() in suffixes), key=natural_key)
         # The full COCO download keeps gigabytes of other annotations beside its keypoints.
         candidates = [f for f in candidates if f.name.startswith("person_keypoints")] or candidates
-        if found := [each for file in candidates for each in _read_file(file, faults, named=False)]:
+        found = []
+        for file in candidates:
+            folder_split = split_name(file.relative_to(root).parent.name)
+            try:
+                content = _parse(file)
+            except FeatherposeError as error:
+                if folder_split or split_name(file.stem):
+                    raise
+                unreadable.append(error)
+                continue
+            if "kpt_shape" in content if suffixes == _YAML else coco.has_keypoints(content):
+                found += _read_file(file, content, faults, folder_split)
+        if found:
+            for problem in unreadable:
+                faults.warning(root, f"passing over {problem}")
             return found
+    if unreadable:
+        raise unreadable[0]
     raise FeatherposeError(
         f"{root}: holds no keypoint labels: neither COCO keypoint JSON, nor a YAML with kpt_shape"
     )
 
 
-def _read_file(path: Path, faults: Faults, named: bool) -> list[tuple[str, Dataset]]:
-    """A file that the user did not name is passed over if it is of another kind."""
-    if path.suffix.lower() in _YAML:
-        config = yolo.read_yaml(path)
-        return yolo.read_yolo(path, config, faults) if named or "kpt_shape" in config else []
-    if path.suffix.lower() != ".json":
+def _parse(path: Path) -> Any:
+    if path.suffix.lower() not in (*_YAML, ".json"):
         raise FeatherposeError(f"{path}: give a dataset's folder, YAML, JSON or zip")
-    data = read_json(path)
-    if not named and not coco.has_keypoints(data):
-        return []
-    split = split_name(path.stem) or (split_name(path.parent.name) if not named else None)
-    return [(split or "train", coco.read_coco(path, data, faults))]
+    return yolo.read_yaml(path) if path.suffix.lower() in _YAML else read_json(path)
+
+
+def _read_file(
+    path: Path, content: Any, faults: Faults, folder_split: str | None
+) -> list[tuple[str, Dataset]]:
+    if path.suffix.lower() in _YAML:
+        return yolo.read_yolo(path, content, faults)
+    split = split_name(path.stem) or folder_split or "train"
+    return [(split, coco.read_coco(path, content, faults))]

@@ -1,7 +1,8 @@
 """YOLO pose labels, as Ultralytics, Roboflow and CVAT lay them out."""
 
+import os
 import re
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from featherpose import geometry
 from featherpose.datasets.dataset import ABSENT, VISIBLE, Dataset, Faults, Picture, split_name
 from featherpose.datasets.paths import find_below, fold
 from featherpose.errors import FeatherposeError
-from featherpose.files import read_text, visible_files
+from featherpose.files import natural_key, read_text, visible_files
 from featherpose.geometry import Array
 from featherpose.media.images import is_picture, picture_size
 from featherpose.skeleton import COCO, Pairs, Skeleton, unnamed_points
@@ -75,7 +76,7 @@ def _read_skeleton(path: Path, config: dict[str, Any], count: int, faults: Fault
         (config[k] for k in ("kpt_names", "keypoint_names", "keypoints") if config.get(k)), None
     )
     if isinstance(names, dict):  # by class, or by index
-        names = list(names.values())
+        names = [names[key] for key in sorted(names, key=lambda key: natural_key(str(key)))]
     if isinstance(names, list) and isinstance(names[0], list):
         if any(other != names[0] for other in names):
             raise FeatherposeError(
@@ -132,7 +133,14 @@ def _picture_files(
         for text in (re.sub(r"^(\.\.[/\\])+", "", written), written)
         for base in (root, home)
     ]
-    places = [base / text for base, text in tries] + [find_below(*each) for each in tries]
+    places = [base / text for base, text in tries]
+    for base, text in tries:
+        found = find_below(base, text)
+        # Dropping folders must not turn test/images into all the images.
+        if split_name(os.path.relpath(found, base)) == split_name(
+            "/".join(PureWindowsPath(text).parts[-2:])
+        ):
+            places.append(found)
     place = next((place for place in places if place.exists()), None)
     if place is None:
         # Roboflow's YAML names all three splits, even those that it does not export.

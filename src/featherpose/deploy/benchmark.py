@@ -13,11 +13,10 @@ import numpy as np
 from featherpose.errors import FeatherposeError
 from featherpose.files import header
 from featherpose.geometry import Array
-from featherpose.inference.cascade import Cascade, open_runs
 from featherpose.inference.runtime import Run, default_threads
 from featherpose.machine import describe_machine
 from featherpose.media.images import SAMPLE, read_image
-from featherpose.model import Model, load
+from featherpose.model import load
 
 VERSION = 1
 PEOPLE = (1, 5, 20)
@@ -33,11 +32,9 @@ class Stopwatch:
     """A model whose networks add their time to `seconds`."""
 
     def __init__(self, name: str, threads: int, backend: str | None) -> None:
-        plain = load(name, threads=threads, backend=backend)
         self.seconds: dict[str, float] = defaultdict(float)
-        runs = open_runs(plain.record, plain.path.parent, plain.backend, threads)
-        timed = {kind: self._timed(kind, run) for kind, run in runs.items()}
-        self.model = Model(plain.record, Cascade.of(plain.record, timed), plain.path, plain.backend)
+        self.model = load(name, threads=threads, backend=backend)
+        self.model.cascade = self.model.cascade.wrapped(self._timed)
 
     def _timed(self, kind: str, run: Run) -> Run:
         def timed(images: Array) -> list[Array]:

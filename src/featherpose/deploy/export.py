@@ -19,7 +19,7 @@ from featherpose.files import PathLike, naming, require_empty
 from featherpose.geometry import Array, frame_box
 from featherpose.inference.cascade import Cascade
 from featherpose.inference.record import FILE_NAME
-from featherpose.inference.runtime import Run, open_network, openvino_core
+from featherpose.inference.runtime import Run, openvino_core
 from featherpose.machine import describe_machine
 from featherpose.media.images import SAMPLE, read_image
 from featherpose.model import Model, load, read_for_prediction
@@ -122,16 +122,14 @@ def _calibration_inputs(model: Model, data: Dataset) -> dict[str, list[Array]]:
     """What each network is really fed as the model predicts on some of the pictures."""
     seen: dict[str, list[Array]] = {kind: [] for kind in model.record.networks}
 
-    def recording(kind: str) -> Run:
-        run = open_network(model.path.parent / model.record.networks[kind].file, "onnxruntime", 1)
-
+    def recording(kind: str, run: Run) -> Run:
         def record(images: Array) -> list[Array]:
             seen[kind].append(images)
             return run(images)
 
         return record
 
-    cascade = Cascade.of(model.record, {kind: recording(kind) for kind in seen})
+    cascade = model.cascade.wrapped(recording)
     for path in _spread(data, _CALIBRATION_PICTURES):
         _predict(cascade, *read_for_prediction(path), model.record.min_score / 2)
     if not all(seen.values()):

@@ -13,6 +13,7 @@ from featherpose.files import PathLike, header
 from featherpose.model import Model, load
 
 VERSION = 1
+_MOST_NOTES = 10
 
 
 def evaluate(
@@ -33,17 +34,20 @@ def evaluate(
     `boxes` is "gt" or a detector's COCO results, whose poses then pass through OKS-NMS. Gives AP,
     AP50, AP75, APm, APl and AR in 0..1, and the protocol.
     """
-    if results is not None and (model is not None or boxes is not None or flip_test):
+    if results is not None and (model or boxes or flip_test or min_score is not None):
         raise FeatherposeError(
-            "A results file is scored as it is, with no model, boxes or flip test."
+            "A results file is scored as it is, with no model, boxes, flip test or min score."
         )
     with open_dataset(data) as splits:
         splits.require_no_errors()
-        labels = splits.named(split or _default_split(splits, results is not None))
+        split = split or _default_split(splits, results is not None)
+        labels = splits.named(split)
         if not labels.people:
             raise FeatherposeError(f"{labels.name}: has no labelled points to score against")
-        notes = [splits.describe(fault) for fault in splits.faults.found if fault.level == "note"]
+        faults = sorted(splits.faults.found, key=lambda fault: fault.place[-1:].isdigit())
+        notes = [splits.describe(fault) for fault in faults[:_MOST_NOTES]]  # rows' faults come last
         if results is not None:
+            labels = labels.matched_to(splits.as_written.get(split, labels.skeleton))
             guesses = given.read_poses(Path(results), labels)
             protocol: dict[str, Any] = {
                 "results": Path(results).name,

@@ -1,5 +1,6 @@
 """Reading what others predicted: COCO results files of poses or of boxes."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PureWindowsPath
@@ -54,25 +55,56 @@ def _scores(records: list[Any]) -> Array:
     return _column(records, "score", 1)[:, 0]
 
 
+class _Finder:
+    """The picture that a record means: by its `file_name`, or its `image_id` as an id or a name."""
+
+    def __init__(self, path: Path, data: Dataset) -> None:
+        self.path = path
+        self.by_id: dict[str, list[int]] = defaultdict(list)
+        self.by_ending: dict[tuple[str, ...], list[int]] = defaultdict(list)
+        for i, picture in enumerate(data.pictures):
+            self.by_id[str(picture.id)].append(i)
+            for ending in _endings((*picture.path.parent.parts, picture.path.stem)):
+                self.by_ending[ending].append(i)
+
+    def __call__(self, record: Any) -> int | None:
+        id = str(record["image_id"])
+        name = PureWindowsPath(record.get("file_name") or "")
+        options = [
+            self._named((*name.parent.parts, name.stem)),
+            self.by_id.get(id, []),
+            self._named((id,)),
+        ]
+        if unique := next((found for found in options if len(found) == 1), None):
+            return unique[0]
+        if any(options):
+            raise FeatherposeError(
+                f"{self.path}: several pictures are called {id}. Give each record a file_name with "
+                "its folder."
+            )
+        return None
+
+    def _named(self, parts: tuple[str, ...]) -> list[int]:
+        return next((self.by_ending[end] for end in _endings(parts) if end in self.by_ending), [])
+
+
+def _endings(parts: tuple[str, ...]) -> list[tuple[str, ...]]:
+    """A name under its last three folders, then two, one and none."""
+    name = str(int(parts[-1])) if parts[-1].isdecimal() else parts[-1]  # 000123.jpg has the id 123
+    return [(*parts[-count:-1], name) for count in (4, 3, 2, 1)]
+
+
 @contextmanager
 def _records(path: Path, data: Dataset, content: str) -> Iterator[list[list[Any]]]:
-    """The records of each picture, best first. A picture goes by its id or its file's name."""
-    by_id = {str(picture.id): i for i, picture in enumerate(data.pictures)}
-    by_name = {_bare(picture.path.stem): i for i, picture in enumerate(data.pictures)}
-    if len(by_name) < len(data):
-        by_name = {}
+    """The records of each picture, best first."""
+    find = _Finder(path, data)
     grouped: list[list[Any]] = [[] for _ in data.pictures]
     records = read_json(path)
     try:
         strangers = []
         for record in sorted(records, key=lambda record: -record["score"]):
-            id = str(record["image_id"])
-            name = (
-                _bare(PureWindowsPath(record["file_name"]).stem) if "file_name" in record else None
-            )
-            index = by_name.get(name or "", by_id.get(id, by_name.get(_bare(id))))
-            if index is None:
-                strangers.append(id)
+            if (index := find(record)) is None:
+                strangers.append(record["image_id"])
             else:
                 grouped[index].append(record)
         if strangers:
@@ -89,8 +121,3 @@ def _records(path: Path, data: Dataset, content: str) -> Iterator[list[list[Any]
             f"{path}: not COCO results for this data: a list of records, each with an image_id, "
             f"a score and {content}"
         ) from error
-
-
-def _bare(stem: str) -> str:
-    """Tools write the id of 000123.jpg as the number 123."""
-    return str(int(stem)) if stem.isdecimal() else stem

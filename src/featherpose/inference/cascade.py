@@ -1,5 +1,6 @@
 """The one-stage network finds people, and the top-down network places their joints."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -33,6 +34,14 @@ class Cascade:
         return cls(
             OneStage(*parts["one-stage"]) if "one-stage" in parts else None,
             TopDown(*parts["top-down"]) if "top-down" in parts else None,
+        )
+
+    def wrapped(self, wrap: Callable[[str, Run], Run]) -> "Cascade":
+        """The same networks, each called through what `wrap` makes of its kind and its run."""
+        first, second = self.one_stage, self.top_down
+        return Cascade(
+            first and OneStage(first.record, first.skeleton, wrap("one-stage", first.run)),
+            second and TopDown(second.record, second.skeleton, wrap("top-down", second.run)),
         )
 
     def find(self, image: Array, size: Size, min_score: float, most: int) -> Poses:

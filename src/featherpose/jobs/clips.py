@@ -30,7 +30,7 @@ class _Files:
 
     def __init__(self, stack: ExitStack, results: Results, item: Item, settings: Settings) -> None:
         self.results = results
-        item.begin()
+        item.begin(settings)
         self._lines = stack.enter_context(item.results.open("w", encoding="utf-8", buffering=1))
         self._lines.write(json.dumps(results.opening()) + "\n")
         self._table = stack.enter_context(

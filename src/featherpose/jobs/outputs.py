@@ -1,11 +1,13 @@
 """The settings of a prediction job, and the files that each input gets."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from featherpose.errors import FeatherposeError
 from featherpose.formats import angles, coco, deeplabcut, openpose, table, yolo
-from featherpose.formats.results import Results
+from featherpose.formats.results import Results, read_results
 
 FORMATS = ("json", "csv", "angles", "coco", "openpose", "dlc", "yolo")
 
@@ -73,9 +75,30 @@ class Item:
         """Holds the job's digest from before the first output is begun until the last is whole."""
         return self.output(".unfinished")
 
-    def begin(self) -> None:
+    @property
+    def made_by(self) -> str | None:
+        """The job whose results lie here."""
+        with suppress(FeatherposeError):
+            return read_results(self.results).job
+        return None
+
+    def begin(self, settings: Settings) -> None:
+        """Reserve the outputs, which another command may have taken since they were chosen."""
         self.marker.parent.mkdir(parents=True, exist_ok=True)
-        self.marker.write_text(self.job, encoding="ascii")
+        try:
+            with self.marker.open("x", encoding="ascii") as file:
+                file.write(self.job)
+        except FileExistsError:
+            if self.marker.read_bytes() == self.job.encode():
+                return
+        else:
+            there = (self.output(ending).exists() for ending in settings.endings(self.clip))
+            if not any(there) or self.made_by == self.job:
+                return
+            self.finish()
+        raise FeatherposeError(
+            f"{self.source}: another command has just taken the name of its outputs. Run again."
+        )
 
     def finish(self) -> None:
         self.marker.unlink(missing_ok=True)

@@ -41,6 +41,8 @@ def predict_picture(
         )
     except FeatherposeError as error:
         return FeatherposeError(str(error).replace(item.location, item.source, 1))
+    except Exception as error:  # whatever one picture does to a decoder, the others go on
+        return FeatherposeError(f"{item.source}: failed unexpectedly ({error!r})")
 
 
 def _predict_picture(model: Model, settings: Settings, item: Item, turn: threading.Lock) -> int:
@@ -48,7 +50,7 @@ def _predict_picture(model: Model, settings: Settings, item: Item, turn: threadi
     with turn:
         poses = model.cascade(image, size, settings.min_score, settings.max_people)
     with naming(item.base):
-        item.begin()
+        item.begin(settings)
         results = Results(item.results, item.source, size, model.skeleton, item.job)
         results.write_picture(poses)
         if settings.draw:

@@ -8,14 +8,12 @@ import hashlib
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from featherpose.datasets.paths import fold
 from featherpose.errors import FeatherposeError
 from featherpose.files import naming, numbered, visible_files
-from featherpose.formats.results import read_results
 from featherpose.jobs.outputs import Item, Settings
 from featherpose.media.camera import camera_number
 from featherpose.media.images import is_picture
@@ -34,9 +32,10 @@ def plan(
     digest = hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
     items, seen = [], set()
     taken: set[str] = set()
+    names: dict[tuple[str, bool], Iterator[str]] = {}  # so that namesakes do not try the same ones
     for source in sources:
         try:
-            for path, name, clip in _inputs(source, out, track, nested=len(sources) > 1):
+            for path, name, clip in _inputs(source, out, track, len(sources) > 1, fail):
                 location = path if camera_number(path) is not None else os.path.abspath(path)
                 if location in seen:
                     continue
@@ -44,13 +43,16 @@ def plan(
                 identity = repr((location, _stamp(location), digest, settings))
                 job = hashlib.sha256(identity.encode()).hexdigest()[:20]
                 item = Item(path, location, clip, str(out.absolute() / name), job)
-                items.append(_claim(item, settings.endings(clip), taken))
+                bases = names.setdefault((item.base, clip), numbered(item.base))
+                items.append(_claim(item, bases, settings.endings(clip), taken))
         except FeatherposeError as error:
             fail(error)
     return items
 
 
-def _inputs(source: str, out: Path, track: bool, nested: bool) -> Iterator[tuple[str, Path, bool]]:
+def _inputs(
+    source: str, out: Path, track: bool, nested: bool, fail: Fail
+) -> Iterator[tuple[str, Path, bool]]:
     """Each input's path, the name of its outputs, and whether it is a clip."""
     if (number := camera_number(source)) is not None:
         yield source, Path(f"camera-{number}"), True
@@ -67,7 +69,7 @@ def _inputs(source: str, out: Path, track: bool, nested: bool) -> Iterator[tuple
         frame_files(path)
         yield source, Path(own_name), True
     else:
-        files = visible_files(path, skip=out)
+        files = visible_files(path, out, fail)
         media = [file for file in files if is_picture(file) or is_video(file)]
         if not media:
             raise FeatherposeError(f"{path}: holds no pictures or videos")
@@ -90,8 +92,8 @@ def _stamp(location: str) -> object:
         return None  # reading it will name the cause
 
 
-def _claim(first: Item, endings: list[str], taken: set[str]) -> Item:
-    for base in numbered(first.base):
+def _claim(first: Item, bases: Iterator[str], endings: list[str], taken: set[str]) -> Item:
+    for base in bases:
         item = replace(first, base=base)
         names = [fold(item.base + ending) for ending in (*endings, ".unfinished")]
         if taken.intersection(names):
@@ -100,16 +102,10 @@ def _claim(first: Item, endings: list[str], taken: set[str]) -> Item:
         if os.path.lexists(item.marker):
             if item.marker.read_bytes() != item.job.encode():
                 continue
-        elif all(there) and _job_of(item) == item.job:
+        elif all(there) and item.made_by == item.job:
             item = replace(item, finished=True)
         elif any(there):
             continue
         taken.update(names)
         return item
     raise AssertionError
-
-
-def _job_of(item: Item) -> str | None:
-    with suppress(FeatherposeError):
-        return read_results(item.results).job
-    return None

@@ -131,7 +131,7 @@ def _write_coco(items: list[Item], out: Path) -> Path:
         for item, id in zip(items, ids, strict=True):
             if item.results.exists() and not item.marker.exists():
                 [frame] = read_results(item.results)
-                yield from coco.records(frame.poses, id, file_name=Path(item.source).name)
+                yield from coco.records(frame.poses, id, file_name=Path(item.source).as_posix())
 
     draft = out / f".coco-results-{os.getpid()}.json"
     coco.write_records(draft, records())

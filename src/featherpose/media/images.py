@@ -5,13 +5,14 @@ It gives what a picture viewer shows: upright, in sRGB, with transparent parts o
 
 import io
 import os
+import struct
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 
 from featherpose.errors import FeatherposeError
 from featherpose.files import PathLike, atomic, naming
@@ -29,6 +30,15 @@ PICTURE_SUFFIXES = frozenset(
 )
 # Pillow's other readers include some that start outside programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "AVIF", "PPM")
+_TURNS: dict[object, Image.Transpose] = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 _limit_lock = threading.RLock()
 
 
@@ -42,7 +52,7 @@ def read_image(source: ImageLike) -> Array:
         return _from_array(source)
     if isinstance(source, Image.Image):
         with _decoding(getattr(source, "filename", "") or "The PIL image"):
-            return _as_shown(ImageOps.exif_transpose(source))
+            return _as_shown(_upright(source))
     return read_reduced(source, None)[0]
 
 
@@ -56,8 +66,7 @@ def read_reduced(path: PathLike, long_side: int | None) -> tuple[Array, Size]:
         if long_side is not None:
             width, height = (max(1, side * long_side // max(size)) for side in image.size)
             image.draft(None, (width, height))
-        ImageOps.exif_transpose(image, in_place=True)
-        return _as_shown(image), size
+        return _as_shown(_upright(image)), size
 
 
 def picture_size(path: PathLike) -> Size:
@@ -140,11 +149,22 @@ def _why_unreadable(start: bytes) -> str:
     return f"not a picture in a format that we read ({', '.join(_FORMATS)})"
 
 
+def _orientation(image: Image.Image) -> object:
+    with suppress(SyntaxError, ValueError, struct.error):  # viewers pass over broken EXIF too
+        return image.getexif().get(ExifTags.Base.Orientation)
+    return None
+
+
+def _upright(image: Image.Image) -> Image.Image:
+    """Pillow's `exif_transpose` also rewrites the other tags, and fails on ill-typed ones."""
+    image.load()
+    turn = _TURNS.get(_orientation(image))
+    return image if turn is None else image.transpose(turn)
+
+
 def _upright_size(image: Image.Image) -> Size:
     # Pillow turns a TIFF itself, and reports the turned size.
-    sideways = image.format != "TIFF" and image.getexif().get(ExifTags.Base.Orientation, 1) in (
-        range(5, 9)
-    )
+    sideways = image.format != "TIFF" and _orientation(image) in (5, 6, 7, 8)
     return (image.height, image.width) if sideways else image.size
 
 

@@ -41,6 +41,7 @@ def read_frames(source: Source, fps: float) -> Frames:
 def frame_files(folder: Path) -> list[Path]:
     """The pictures of a folder of frames, in natural order."""
     paths = [path for path in visible_files(folder) if is_picture(path)]
+    paths = [path for path in paths if path.parent == folder] or paths
     if not paths:
         raise FeatherposeError(f"{folder}: holds no pictures")
     if len({path.parent for path in paths}) > 1:
@@ -59,10 +60,15 @@ def _read_iterable(frames: Iterable[ImageLike | tuple[ImageLike, float]], fps: f
 
 
 def _read_folder(folder: Path, fps: float) -> Frames:
-    lost = []
+    lost, shape = [], None
     for index, path in enumerate(frame_files(folder)):
         try:
             image = read_image(path)
+            shape = shape or image.shape
+            if image.shape != shape:
+                raise FeatherposeError(
+                    f"{path}: is not {shape[1]}x{shape[0]}, as the first frame is"
+                )
         except FeatherposeError as error:
             lost.append(str(error))
         else:

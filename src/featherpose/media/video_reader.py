@@ -9,7 +9,7 @@ import numpy as np
 
 from featherpose.errors import FeatherposeError, require_extra
 from featherpose.files import naming
-from featherpose.geometry import Array
+from featherpose.geometry import Array, Size
 from featherpose.media.images import check_size
 
 require_extra("video", "av")
@@ -55,13 +55,15 @@ def count_frames(path: Path) -> int | None:
 class _Losses:
     """Accounts for every packet, so that frames keep their true index and none goes missing."""
 
-    def __init__(self) -> None:
+    def __init__(self, in_decoding_order: bool) -> None:
+        self.in_decoding_order = in_decoding_order  # AVI stamps packets so, and not as shown
+        self.failed: set[int | None] = set()
         self.pending: list[int] = []  # timestamps that have gone into the decoder
         self.packets = self.lost = self.damaged = self.errors = 0
         self.end = self.video_end = 0.0  # of what was read, in the file's seconds
 
     def saw(self, packet: av.Packet, is_video: bool) -> None:
-        stamp = packet.dts if packet.pts is None else packet.pts
+        stamp = packet.dts if packet.pts is None or self.in_decoding_order else packet.pts
         if stamp is not None and packet.time_base:
             end = float((stamp + (packet.duration or 0)) * packet.time_base)
             self.end = max(self.end, end)
@@ -69,12 +71,14 @@ class _Losses:
         if is_video and packet.size:
             self.packets += 1
             self.errors += packet.is_corrupt
-            if packet.pts is not None and not packet.is_discard:
-                heapq.heappush(self.pending, packet.pts)
+            if stamp is not None and not packet.is_discard:
+                heapq.heappush(self.pending, stamp)
 
     def skipped_before(self, frame: av.VideoFrame) -> int:
         """How many frames before this one never came out."""
         skipped = 0
+        if self.in_decoding_order:
+            frame.pts = min(set(self.pending) - self.failed, default=None)
         while self.pending and frame.pts is not None and self.pending[0] <= frame.pts:
             skipped += heapq.heappop(self.pending) < frame.pts
         self.damaged += frame.is_corrupt
@@ -85,9 +89,9 @@ def read_video(path: Path) -> Iterator[tuple[int, float, Array]]:
     """Give every frame that can be decoded, and then raise if any were lost or damaged."""
     container, stream = open_video(path)
     with container:
-        losses, converter = _Losses(), VideoReformatter()
+        losses, converter = _Losses(container.format.name == "avi"), VideoReformatter()
         period, origin = float(1 / (stream.guessed_rate or 30)), start_time(stream)
-        index, time, shown = -1, -period, 0
+        index, time, shown, size = -1, -period, 0, None
         for frame in _decode(container, stream, losses):
             # A packet with no frame is normal between the two fields of interlaced video, and
             # before the first key frame of a recording.
@@ -99,8 +103,10 @@ def read_video(path: Path) -> Iterator[tuple[int, float, Array]]:
                 None if frame.pts is None else float(frame.pts * (frame.time_base or 0) - origin)
             )
             time = stamp if stamp is not None and stamp > time else time + period
-            check_size(path, (frame.width, frame.height))
-            yield index, time, _as_shown(frame, stream, converter)
+            # As in a player, a stream that changes its resolution keeps its first size.
+            size = size or (round(frame.width * (stream.sample_aspect_ratio or 1)), frame.height)
+            check_size(path, size)
+            yield index, time, _as_shown(frame, size, converter)
             shown += 1
         losses.lost += len(losses.pending) if losses.errors else 0
         problems = _problems(container, stream, losses, period)
@@ -134,6 +140,7 @@ def _decode_packet(
         return stream.codec_context.decode(packet)
     except av.FFmpegError:
         losses.errors += 1
+        losses.failed.add(packet.dts if packet else None)
         return []
 
 
@@ -160,9 +167,8 @@ def _problems(
     return problems or (["part of it is damaged"] if losses.errors else [])
 
 
-def _as_shown(frame: av.VideoFrame, stream: av.VideoStream, converter: VideoReformatter) -> Array:
-    width = round(frame.width * (stream.sample_aspect_ratio or 1))
-    image = converter.reformat(frame, width, frame.height, "rgb24").to_ndarray()
+def _as_shown(frame: av.VideoFrame, size: Size, converter: VideoReformatter) -> Array:
+    image = converter.reformat(frame, *size, "rgb24").to_ndarray()
     tag = frame.side_data.get("DISPLAYMATRIX")
     if tag is not None:
         # The tag moves (x, y) to (a x + c y, b x + d y), which covers mirrored clips too.

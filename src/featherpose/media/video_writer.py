@@ -7,11 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from featherpose import geometry
 from featherpose.files import naming
 from featherpose.geometry import Array, Size
 from featherpose.media.video_reader import open_video, start_time
-from featherpose.media.warp import warp
 
 import av  # isort: skip  (after video_reader, which says how to install it)
 from av.video.reformatter import ColorRange, Colorspace, VideoReformatter  # isort: skip
@@ -34,7 +32,7 @@ class VideoWriter:
         self.path, self.size = path, size
         self._converter = VideoReformatter()
         self._tick = -1
-        rate = Fraction(fps).limit_denominator(1001)
+        rate = Fraction(max(fps, 0.001)).limit_denominator(1001)
         self._source, self._origin, track = None, Fraction(0), None
         if source is not None:
             self._source, stream = open_video(source)
@@ -59,9 +57,6 @@ class VideoWriter:
             self._sound = self._read_sound(track)
 
     def write(self, image: Array, time: float) -> None:
-        size = image.shape[1], image.shape[0]
-        if size != self.size:
-            image = warp(image, geometry.crop(geometry.frame_box(size), self.size, 1), self.size)
         if self.size[0] % 2 or self.size[1] % 2:  # 4:2:0 needs even sides
             image = np.pad(image, ((0, self.size[1] % 2), (0, self.size[0] % 2), (0, 0)), "edge")
         frame = av.VideoFrame.from_ndarray(image, "rgb24")

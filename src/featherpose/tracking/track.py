@@ -29,8 +29,8 @@ class Track:
         return replace(self.pose, keypoints=keypoints, boxes=boxes)
 
     def update(self, pose: Poses, belief: float, colours: Array, time: float) -> None:
-        seconds = time - self.seen
-        memory = min(_VELOCITY_MEMORY, self.seen - self.born)
+        seconds = max(time - self.seen, 1e-3)  # a coarse clock may repeat itself
+        memory = min(max(self.seen - self.born, 0.03), _VELOCITY_MEMORY)
         measured = displacement(self.pose, pose)[0] / seconds
         self.velocity += seconds / (seconds + memory) * (measured - self.velocity)
         length = max(1.0, float((pose.boxes[0, 2:] - pose.boxes[0, :2]).max()))

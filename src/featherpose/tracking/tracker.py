@@ -39,19 +39,20 @@ class Tracker:
         )
         self._nobody = Poses.empty(skeleton)
         self._tracks: list[Track] = []
+        self._present: list[Track] = []
         self._next_id = 1
         self._time = self._searched = -math.inf
         self.raw = replace(self._nobody, ids=np.empty(0))
         """The people of the last frame, before smoothing."""
 
     def update(self, image: ImageLike, time: float) -> Poses:
-        """The people in the frame taken at `time` seconds, which must rise from call to call."""
+        """The people in the frame taken at `time` seconds, which must never fall."""
         if not math.isfinite(time) or time < self._time:
             raise FeatherposeError(
-                f"time went from {self._time} to {time}. It must rise; start a new tracker for a "
-                "new clip."
+                f"time went from {self._time} to {time}. It must not fall; start a new tracker "
+                "for a new clip."
             )
-        time = max(time, self._time + 1e-6)  # a coarse clock may repeat itself
+
         pixels = read_image(image)
         self._tracks = [t for t in self._tracks if t.seen >= min(time - LOST_SECONDS, self._time)]
         poses, beliefs = self._observe(pixels, time)
@@ -69,7 +70,7 @@ class Tracker:
                 shown.append(Track(self._next_id, poses[i], beliefs[i], colours[i], time))
                 self._tracks.append(shown[-1])
                 self._next_id += 1
-        self._time = time
+        self._time, self._present = time, shown
         shown.sort(key=lambda track: -track.pose.scores[0])
         people = Poses.join([self._nobody, *(track.pose for track in shown)])
         self.raw = replace(people, ids=np.array([track.id for track in shown]))
@@ -84,7 +85,7 @@ class Tracker:
         if self._cascade.top_down is None:
             poses = self._cascade(image, size, floor, self._most + 5)
             return poses, poses.scores
-        present = [track for track in self._tracks if track.seen == self._time]
+        present = self._present
         # Search now if waiting for one more frame would be too long.
         overdue = time - self._searched + (time - self._time) > SEARCH_SECONDS + 1e-3
         if present and not overdue:

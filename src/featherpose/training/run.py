@@ -72,13 +72,14 @@ def train(
             require_empty(run, "Choose another --out, or add --resume to go on with it.")
             request = replace(request, recipe=recipe or "fine-tune", seed=seed or 0)
             chosen = recipes.choose(recipe or "fine-tune", request.changes or {})
-            if request.recipe == "fine-tune" and not (minutes or epochs or samples):
+            budget = minutes or epochs or samples or "epochs" in (changes or {})
+            if request.recipe == "fine-tune" and not budget:
                 request = replace(request, minutes=DEFAULT_MINUTES)
         if request.data is None:
             raise FeatherposeError("A new run needs --data.")
         learn, held = _gather(stack, data or request.data, request.extra, ranks)
         plan = earlier or Settings(
-            request, [start.resolve(each, learn) for each in chosen], digest(learn)
+            request, [start.resolve(each, learn, changes or {}) for each in chosen], digest(learn)
         )
         if plan.labels != digest(learn):
             raise FeatherposeError(
@@ -87,14 +88,18 @@ def train(
         tasks = [
             _task(each, learn, run, request, _workers(workers, ranks)) for each in plan.recipes
         ]
+        if any(each.batch < 2 * ranks.count for each in plan.recipes):
+            raise FeatherposeError(
+                f"{ranks.count} ranks need --set batch={2 * ranks.count} or more."
+            )
         ranks.agree(None)  # every rank has seen the folder as it was
         if ranks.leads and not earlier:
             plan.write(run)
 
         networks, histories = {}, {}
-        for task, budget in zip(tasks, _budgets(request, tasks, len(held)), strict=True):
+        for task, share in zip(tasks, _budgets(request, tasks, len(held)), strict=True):
             networks[task.kind], histories[task.kind] = _fit(
-                task, budget, run, held, request, ranks, _workers(workers, ranks)
+                task, share, run, held, request, ranks, _workers(workers, ranks)
             )
         if ranks.leads:
             finish(run, networks, histories, learn, held, threads)
@@ -179,8 +184,6 @@ def _fit(
 ) -> tuple[NetworkRecord, list[dict[str, Any]]]:
     """Train one network, and write its ONNX file."""
     recipe = task.recipe
-    if recipe.batch < 2 * ranks.count:
-        raise FeatherposeError(f"{ranks.count} ranks need --set batch={2 * ranks.count} or more.")
     # Validation on the way must not eat a short budget.
     affordable = min(budget.seconds / 4, (budget.steps or math.inf) * recipe.batch / 40)
     posed = [picture for picture in held.pictures if picture.posed.any()]

@@ -41,7 +41,7 @@ class Request:
             if name not in ("data", "extra") and value is not None and value != getattr(self, name):
                 raise FeatherposeError(
                     f"{run}: was started with {name}={getattr(self, name)}, and cannot resume with "
-                    f"{value}. Leave it out, or start a new run with --from {run}."
+                    f"{value}. Leave it out, or start a new run."
                 )
         return replace(self, data=later.data or self.data, extra=later.extra or self.extra)
 

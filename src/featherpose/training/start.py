@@ -3,7 +3,9 @@
 import logging
 import math
 import os
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -29,14 +31,22 @@ def _source(recipe: Recipe) -> tuple[Record, NetworkRecord]:
     return record, record.networks[kind]
 
 
-def resolve(recipe: Recipe, data: Dataset) -> Recipe:
-    """Take the architecture from the model that is fine-tuned, and the sizes from the data."""
+def resolve(recipe: Recipe, data: Dataset, changes: Mapping[str, Any]) -> Recipe:
+    """Take the architecture from the model that is fine-tuned, and the sizes from the data.
+
+    What the user set stays as they set it.
+    """
+    own = {key: changes[key] for key in changes.keys() & {"test_side", "scale", "codec", "rate"}}
+    return override(_adapted(recipe, data, "network" in changes), own, "setting")
+
+
+def _adapted(recipe: Recipe, data: Dataset, other_network: bool) -> Recipe:
     if recipe.start not in _FRESH:
         record, source = _source(recipe)
-        if recipe.switches:
+        if recipe.switches or other_network:
             raise FeatherposeError(
-                f"Fine-tuning keeps its model's network, so {', '.join(recipe.switches)} cannot "
-                "change. Choose a --recipe that starts afresh."
+                "Fine-tuning keeps its model's network and switches. To change them, choose a "
+                "--recipe that starts afresh."
             )
         kept = {"network": source.network, "switches": source.switches, "codec": source.codec}
         if recipe.start not in bundled_names():
