@@ -44,9 +44,10 @@ def read_coco(path: Path, data: Any, faults: Faults) -> Dataset:
         pictures = _read_images(path, data["images"], people, len(skeleton), faults)
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise FeatherposeError(f"{path}: a record is malformed ({_describe(error)})") from error
-    # Roboflow gives every split's file the same name.
-    name = f"{path.resolve().parent.name}/{path.name}" if path.name[0] == "_" else path.name
-    return Dataset(name, skeleton, pictures)
+    # The file's name alone would not tell a subset from full COCO, or Roboflow's splits apart.
+    folder = path.resolve().parent
+    folder = folder.parent if folder.name == "annotations" else folder
+    return Dataset(f"{folder.name}/{path.name}", skeleton, pictures)
 
 
 def _describe(error: Exception) -> str:

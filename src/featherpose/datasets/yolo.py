@@ -41,6 +41,8 @@ def read_yolo(path: Path, config: dict[str, Any], faults: Faults) -> list[tuple[
             skeleton = _read_skeleton(path, config, count, faults)
         case _:
             raise FeatherposeError(f"{path}: needs kpt_shape, as [number of points, 2 or 3]")
+    home = path.resolve().parent  # CVAT exports each split on its own
+    folder = home.parent.name if split_name(home.name) and home.name.isalpha() else home.name
     splits, classes = [], set()
     for key, places in config.items():
         split = "train" if key == "default" else split_name(key)
@@ -62,7 +64,7 @@ def read_yolo(path: Path, config: dict[str, Any], faults: Faults) -> list[tuple[
             classes |= set(rows[:, 0].tolist())
             pictures.append(_picture(file, size, rows, count, values))
         _check_pairing(path, key, files, faults)
-        splits.append((split, Dataset(f"{path.resolve().parent.name} {split}", skeleton, pictures)))
+        splits.append((split, Dataset(f"{folder} ({split})", skeleton, pictures)))
     if not splits:
         raise FeatherposeError(f"{path}: names no pictures under train, val or test")
     named = config.get("names")

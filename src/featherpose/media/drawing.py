@@ -47,7 +47,7 @@ def draw(image: ImageLike, poses: Poses, *, min_score: float = SURE) -> Array:
             colour = COLOURS[both.pop() if len(both) == 1 else None]
             _line(canvas, points[a], points[b], colour, min(widths[a], widths[b]))
         for k in np.flatnonzero(shown):
-            radius = widths[k] * (1 if poses.skeleton.limbs else 1.3) + 0.3
+            radius = widths[k] * (1 if poses.skeleton.limbs else 1.8) + 0.3
             _disc(canvas, points[k], _OUTLINE, 1.15 * radius + 0.5)
             _disc(canvas, points[k], colours[k], radius)
         if not poses.skeleton.limbs:  # nothing else shows whose points these are

@@ -14,7 +14,7 @@ from featherpose.inference.runtime import default_threads
 from featherpose.progress import say
 from featherpose.training.report import write_report
 
-_THRESHOLDS = (0.1, 0.5)
+_THRESHOLDS = (0.05, 0.5)
 
 
 def finish(

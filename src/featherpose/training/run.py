@@ -124,7 +124,7 @@ def _gather(
         if not pictures:
             raise FeatherposeError(f"{path}: shares no point's name with {data}")
         learn = Dataset(
-            f"{learn.name} + {Path(path).parent.name}/{more.name}",
+            f"{learn.name} + {more.name}",
             learn.skeleton,
             learn.pictures + pictures,
         )

@@ -1,0 +1,47 @@
+"""Draw the docs' pictures with the bundled model.
+
+python scripts/doc_images.py VIDEOS     # the folder that holds one-by-one.mp4
+"""
+
+import shutil
+import subprocess
+import sys
+import tempfile
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+import featherpose
+from featherpose.media.sources import read_frames
+
+IMAGES = Path(__file__).resolve().parent.parent / "docs" / "images"
+WALK = slice(828, 866)  # a man turns from the table and walks off
+HARD = (72, 190, 560, 864)
+
+model, clip = featherpose.load(), Path(sys.argv[1]) / "one-by-one.mp4"
+drawn = featherpose.draw(featherpose.SAMPLE, model(featherpose.SAMPLE))
+Image.fromarray(drawn).save(IMAGES / "sample.jpg", quality=88, subsampling=0)
+
+wanted = {*HARD, *range(WALK.start, WALK.stop)}
+frames = {i: image for i, _, image in islice(read_frames(clip, 10), WALK.stop) if i in wanted}
+walk = [frames[i] for i in range(WALK.start, WALK.stop)]
+
+first, *rest = (
+    Image.fromarray(featherpose.draw(frame.image, frame.poses)[:, 256:]).resize((384, 324))
+    for frame in model.track(walk, fps=10)
+)
+first.save(IMAGES / "tracking.gif", save_all=True, append_images=rest, duration=100, loop=0)
+
+tiles = [featherpose.draw(frames[i], model(frames[i]))[:, 368:] for i in HARD]
+Image.fromarray(np.hstack(tiles)).resize((1200, 324)).save(IMAGES / "hard.jpg", quality=85)
+
+with tempfile.TemporaryDirectory() as scratch:
+    folder = Path(scratch, "walk")
+    folder.mkdir()
+    for i, image in enumerate(walk):
+        Image.fromarray(image).save(folder / f"{i}.png")
+    command = [sys.executable, "-m", "featherpose", "predict", "walk", "--fps", "10", "--out", "o"]
+    subprocess.run(command, cwd=scratch, check=True)
+    shutil.copy(Path(scratch, "o", "walk.angles", "person-1.png"), IMAGES / "angles.png")

@@ -1,0 +1,35 @@
+"""What a release wrote must open whole in every later one. Never regenerate these files."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import toy_dataset
+
+import featherpose
+
+VERSIONS = sorted((Path(__file__).parent / "data").glob("v*"))
+
+
+@pytest.mark.parametrize("stored", VERSIONS, ids=lambda path: path.name)
+def test_a_model_still_gives_its_results(stored):
+    poses = featherpose.load(stored / "run")(stored / "picture.png", min_score=0.02, max_people=1)
+    for name, count in (("picture.json", 1), ("clip.jsonl", 2)):
+        frames = list(featherpose.read_results(stored / name))
+        assert len(frames) == count
+        assert frames[0].poses.skeleton == poses.skeleton
+        np.testing.assert_allclose(frames[0].poses.keypoints, poses.keypoints, atol=0.1)
+
+
+@pytest.mark.parametrize("stored", VERSIONS, ids=lambda path: path.name)
+def test_a_run_still_resumes_and_fine_tunes(stored, tmp_path):
+    run, toy = shutil.copytree(stored / "run", tmp_path / "run"), toy_dataset(tmp_path / "toy")
+    (run / "model.json").unlink()
+    featherpose.train(toy, run, resume=True)
+    assert featherpose.load(run).record.networks["one-stage"].training["samples"] == 400
+    settings = {"start": stored / "run", "size": (64, 64)}
+    featherpose.train(toy, tmp_path / "next", recipe="ghostpose-n", settings=settings, samples=16)
+    assert (
+        featherpose.load(tmp_path / "next").record.networks["one-stage"].switches["width"] == 0.03
+    )
