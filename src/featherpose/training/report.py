@@ -32,7 +32,8 @@ img {{ max-width: 100% }}
 table {{ border-collapse: collapse; margin: 1em 0 }}
 th, td {{ text-align: left; padding: .2em 1.5em .2em 0; border-bottom: 1px solid #ddd }}
 figure {{ margin: 0; overflow-wrap: anywhere; font-size: 13px }}
-.gallery {{ display: grid; grid-template-columns: repeat(auto-fill, minmax(min(28em, 100%), 1fr)); gap: 1em }}
+.gallery {{ display: grid; gap: 1em;
+  grid-template-columns: repeat(auto-fill, minmax(min(28em, 100%), 1fr)) }}
 </style>
 <h1>{title}</h1>
 {body}

@@ -10,9 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from featherpose.datasets import checks
 from featherpose.datasets.dataset import Dataset
-from featherpose.datasets.opening import Splits, open_dataset
 from featherpose.errors import FeatherposeError
 from featherpose.files import PathLike, naming, require_empty
 from featherpose.inference.record import FILE_NAME, NetworkRecord
@@ -22,6 +20,7 @@ from featherpose.progress import say
 from featherpose.training import loop, recipes, start, validation
 from featherpose.training.export import write_onnx
 from featherpose.training.finish import finish
+from featherpose.training.gathering import gather
 from featherpose.training.ranks import Ranks, joined
 from featherpose.training.recipes import Recipe
 from featherpose.training.settings import Request, Settings, digest
@@ -30,7 +29,6 @@ from featherpose.training.task import Task
 DEFAULT_MINUTES = 10
 """The budget of a fine-tuning run that names none. Other recipes have their own epochs."""
 
-_SHOWN_FAULTS = 30
 _INTERIM_PICTURES = 500
 
 
@@ -77,7 +75,7 @@ def train(
                 request = replace(request, minutes=DEFAULT_MINUTES)
         if request.data is None:
             raise FeatherposeError("A new run needs --data.")
-        learn, held = _gather(stack, data or request.data, request.extra, ranks)
+        learn, held = gather(stack, data or request.data, request.extra, ranks)
         plan = earlier or Settings(
             request, [start.resolve(each, learn, changes or {}) for each in chosen], digest(learn)
         )
@@ -104,47 +102,6 @@ def train(
         if ranks.leads:
             finish(run, networks, histories, learn, held, threads)
     return run
-
-
-def _gather(
-    stack: ExitStack, data: PathLike, extra: Sequence[str], ranks: Ranks
-) -> tuple[Dataset, Dataset]:
-    """Check every dataset, and give the pictures to learn from and those to validate on."""
-    splits = _checked(stack.enter_context(open_dataset(data)), ranks)
-    learn, held = splits.for_training()
-    if not learn.people or not held.people:
-        raise FeatherposeError(
-            f"{data}: training and validation each need a labelled picture, but have "
-            f"{learn.people} and {held.people} labelled instances"
-        )
-    for path in extra:
-        more = _checked(stack.enter_context(open_dataset(path)), ranks, notes=False).named("train")
-        more = more.matched_to(learn.skeleton)
-        pictures = [replace(p, complete=False) for p in more.pictures if p.posed.any()]
-        if not pictures:
-            raise FeatherposeError(f"{path}: shares no point's name with {data}")
-        learn = Dataset(
-            f"{learn.name} + {more.name}",
-            learn.skeleton,
-            learn.pictures + pictures,
-        )
-    return learn, held
-
-
-def _checked(splits: Splits, ranks: Ranks, notes: bool = True) -> Splits:
-    checks.check(splits)
-    faults = [fault for fault in splits.faults.found if notes or fault.level != "note"]
-    if ranks.leads:
-        for line in checks.summary(splits)[: len(splits.parts)]:
-            say(line)
-        faults.sort(key=lambda fault: ("error", "note", "warning").index(fault.level))
-        for fault in faults[:_SHOWN_FAULTS]:
-            say(splits.describe(fault))
-        if len(faults) > _SHOWN_FAULTS:
-            say(f"... and {len(faults) - _SHOWN_FAULTS} more, which featherpose check lists.")
-    if errors := splits.faults.errors:
-        raise FeatherposeError(f"{splits.path}: has {len(errors)} errors, so nothing was trained.")
-    return splits
 
 
 def _workers(asked: int | None, ranks: Ranks) -> int:
