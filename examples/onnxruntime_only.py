@@ -36,7 +36,7 @@ cells = np.stack(np.indices(heatmaps.shape[1:])[::-1], -1) * 4 + 1.5  # their ce
 areas = (boxes[:, 2:] - boxes[:, :2]).prod(1)
 
 people = []
-while scores.max() >= record["min_score"]:
+while scores.max() >= 0.4:
     best = scores.argmax()
     # Snap each point to the heatmap's peak near it, averaged over the cells around that peak.
     apart = ((cells - points[best][:, None, None]) ** 2).sum(-1)

@@ -12,7 +12,7 @@ from featherpose.geometry import Array, Size
 from featherpose.inference.one_stage import OneStage
 from featherpose.inference.record import Record
 from featherpose.inference.runtime import Run, open_network
-from featherpose.inference.top_down import TopDown
+from featherpose.inference.top_down import TopDown, weighed
 from featherpose.poses import Poses
 
 SAME_PERSON = 0.5
@@ -65,6 +65,8 @@ class Cascade:
         poses = self.find(image, size, min_score, max(most, _LEAST_CANDIDATES))
         if self.top_down or flip_test:
             poses = self.place(image, size, poses.boxes, poses.scores, flip_test)
+        else:
+            poses = weighed(poses)
         poses = poses[poses.scores >= min_score].best_first()
         return poses[distinct(poses)[:most]]
 

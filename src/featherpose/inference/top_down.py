@@ -1,5 +1,7 @@
 """Prepare, run and decode for a top-down network: one crop a person, all in one batch."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from featherpose import geometry
@@ -25,16 +27,13 @@ class TopDown:
     def __call__(
         self, image: Array, size: Size, boxes: Array, scores: Array, flip_test: bool = False
     ) -> Poses:
-        """One pose for each box, in the same order.
-
-        A person's score is the box's, times the mean of the point scores above 0.2.
-        """
+        """One pose for each box, in the same order."""
         points = np.empty((len(boxes), len(self.skeleton), 2))
         point_scores = np.empty(points.shape[:2])
         for start in range(0, len(boxes), _MOST_CROPS):
             part = slice(start, start + _MOST_CROPS)
             points[part], point_scores[part] = self._batch(image, size, boxes[part], flip_test)
-        return Poses(points, point_scores, boxes, scores * clarity(point_scores), self.skeleton)
+        return weighed(Poses(points, point_scores, boxes, scores, self.skeleton))
 
     def _batch(
         self, image: Array, size: Size, boxes: Array, flip_test: bool
@@ -51,7 +50,8 @@ class TopDown:
         return points, scores
 
 
-def clarity(point_scores: Array) -> Array:
-    """The mean of each person's point scores above 0.2, or 0 if none is."""
-    counted = point_scores > 0.2
-    return (point_scores * counted).sum(1) / np.maximum(counted.sum(1), 1)
+def weighed(poses: Poses) -> Poses:
+    """Multiply each person's score by the mean of their point scores above 0.2, or else by 0."""
+    counted = poses.keypoint_scores > 0.2
+    mean = (poses.keypoint_scores * counted).sum(1) / np.maximum(counted.sum(1), 1)
+    return replace(poses, scores=poses.scores * mean)
