@@ -7,6 +7,7 @@ import pytest
 from hypothesis import settings
 
 import featherpose
+import featherpose.training  # before any test imports torch, since it sets how torch's threads wait
 from featherpose.cli import main
 from featherpose.media.images import read_image
 
