@@ -132,9 +132,12 @@ def edit_record(folder, change):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda f: (f / "top-down.onnx").write_bytes(b"nonsense"), "damaged"),
-        (lambda f: (f / "top-down.onnx").unlink(), "missing"),
-        (lambda f: shutil.copy(f / "one-stage.onnx", f / "top-down.onnx"), "not the top-down"),
+        (lambda f: (f / "pyramid-mobile.onnx").write_bytes(b"nonsense"), "damaged"),
+        (lambda f: (f / "pyramid-mobile.onnx").unlink(), "missing"),
+        (
+            lambda f: shutil.copy(f / "ghostpose-mobile.onnx", f / "pyramid-mobile.onnx"),
+            "not the top-down",
+        ),
         (lambda f: (f / "model.json").write_text("{"), "not valid JSON"),
         (lambda f: (f / "model.json").write_text("[]"), "not a featherpose model"),
         (lambda f: (f / "model.json").unlink(), "not a model.*default"),
