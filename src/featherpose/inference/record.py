@@ -15,6 +15,9 @@ VERSION = 1
 FILE_NAME = "model.json"
 BUNDLED = Path(__file__).parent.parent / "weights"
 
+PADDING = 1.25
+"""How much larger than its box a crop is in training, before augmentation."""
+
 MEAN = (0.485, 0.456, 0.406)
 STD = (0.229, 0.224, 0.225)
 _INPUT = {
@@ -31,6 +34,7 @@ class NetworkRecord:
     switches: dict[str, Any] = field(default_factory=dict)
     size: Size = (0, 0)  # top-down: the crop; one-stage: the square that a picture is fitted into
     stride: int = 32  # one-stage: the canvas is cut down to the least multiple of this
+    padding: float = PADDING  # top-down: the crop, in sizes of the box
     codec: str = "softmax"
     precision: str = "float"
     parameters: float = 0.0  # millions
@@ -65,6 +69,8 @@ class Record:
                     raise ValueError(f"{network.file!r} is not beside it, or has an unknown codec")
                 if not all(0 < side <= 4096 for side in (*network.size, network.stride)):
                     raise ValueError("sizes and strides must be from 1 to 4096")
+                if not 0 < network.padding <= 4:
+                    raise ValueError("padding must be above 0, and at most 4")
             skeleton = Skeleton.from_dict(data["skeleton"])
             return cls(
                 skeleton, networks, float(data["min_score"]), data["accuracy"], data["terms"]

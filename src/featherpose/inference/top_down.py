@@ -13,9 +13,6 @@ from featherpose.media.warp import warp
 from featherpose.poses import Poses
 from featherpose.skeleton import Skeleton
 
-PADDING = 1.25
-"""How much larger a crop is than its box."""
-
 _MOST_CROPS = 64  # in one batch, which bounds memory
 
 
@@ -38,7 +35,7 @@ class TopDown:
     def _batch(
         self, image: Array, size: Size, boxes: Array, flip_test: bool
     ) -> tuple[Array, Array]:
-        matrices = [geometry.crop(box, self.record.size, PADDING) for box in boxes]
+        matrices = [geometry.crop(box, self.record.size, self.record.padding) for box in boxes]
         crops = np.stack([warp(image, matrix, self.record.size, size) for matrix in matrices])
         [heatmaps] = self.run(crops)
         if flip_test:

@@ -7,7 +7,7 @@ from featherpose import geometry
 from featherpose.datasets.dataset import ABSENT, Dataset, Picture
 from featherpose.geometry import Array, Size
 from featherpose.inference.heatmaps import CODECS
-from featherpose.inference.top_down import PADDING
+from featherpose.inference.record import PADDING
 from featherpose.skeleton import canonical_name
 from featherpose.training import augment
 from featherpose.training.recipes import Recipe

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from featherpose.errors import FeatherposeError, unknown
 from featherpose.geometry import Size
+from featherpose.inference.record import PADDING
 from featherpose.networks.catalogue import Config, check_size, configure
 from featherpose.options import field_names, override
 
@@ -19,6 +20,7 @@ class Recipe:
     switches: dict[str, Any] = field(default_factory=dict)
     start: str = "nothing"  # "imagenet" for a timm backbone, or a model to fine-tune
     test_side: int | None = None  # one-stage: a picture's long side when predicting
+    test_padding: float = PADDING  # top-down: the crop when predicting, in sizes of the box
     early_sizes: tuple[tuple[float, Size], ...] = ()  # (until this share of the run, this size)
     fit_to_data: bool = False  # choose the sizes from the shape and scale of the labelled boxes
     share: float = 1.0  # of a budget in minutes
@@ -90,12 +92,13 @@ _TOP_DOWN = Recipe(
 )
 _BORROWED: dict[str, Any] = {"start": "imagenet", "backbone_rate": 0.5, "freeze": True}
 _BUNDLED_ONE_STAGE = replace(_ONE_STAGE, network="ghostpose-mobile", rate=2e-3, **_BORROWED)
-_BUNDLED_TOP_DOWN = replace(_TOP_DOWN, network="pyramid-mobile", **_BORROWED)
+_BUNDLED_TOP_DOWN = replace(_TOP_DOWN, network="pyramid-mobile", test_padding=1.15, **_BORROWED)
 _FINE_TUNE: dict[str, Any] = {
     "start": "default",
     "fit_to_data": True,
     "known_rate": 0.15,
     "early_sizes": (),
+    "test_padding": PADDING,
     "epochs": 60,
 }
 
@@ -180,4 +183,6 @@ def _checked(recipe: Recipe) -> Recipe:
         check_size(recipe.config, size)
     if recipe.batch < 2 or recipe.epochs < 1 or not recipe.rate > 0:
         raise FeatherposeError("batch must be 2 or more, and epochs and rate above 0.")
+    if not 0 < recipe.test_padding <= 4:
+        raise FeatherposeError("test_padding must be above 0, and at most 4.")
     return recipe

@@ -22,7 +22,13 @@ def network_record(recipe: Recipe) -> NetworkRecord:
     config = recipe.config
     size = recipe.size if config.kind == "top-down" else (recipe.long_side,) * 2
     return NetworkRecord(
-        f"{config.kind}.onnx", recipe.network, recipe.switches, size, config.stride, recipe.codec
+        file=f"{config.kind}.onnx",
+        network=recipe.network,
+        switches=recipe.switches,
+        size=size,
+        stride=config.stride,
+        padding=recipe.test_padding,
+        codec=recipe.codec,
     )
 
 
