@@ -92,7 +92,7 @@ _TOP_DOWN = Recipe(
 )
 _BORROWED: dict[str, Any] = {"start": "imagenet", "backbone_rate": 0.5, "freeze": True}
 _BUNDLED_ONE_STAGE = replace(_ONE_STAGE, network="ghostpose-mobile", rate=2e-3, **_BORROWED)
-_BUNDLED_TOP_DOWN = replace(_TOP_DOWN, network="pyramid-mobile", test_padding=1.15, **_BORROWED)
+_BUNDLED_TOP_DOWN = replace(_TOP_DOWN, network="pyramid-mobile", test_padding=1.08, **_BORROWED)
 _FINE_TUNE: dict[str, Any] = {
     "start": "default",
     "fit_to_data": True,
