@@ -55,6 +55,8 @@ def _onnxruntime(path: Path, cuda: bool, threads: int) -> Run:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 4
+    # A memory plan for each shape of picture and size of batch makes memory grow, and is no faster.
+    options.enable_mem_pattern = False
     # Otherwise one network's idle threads spin on the cores that the other network needs.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     try:
