@@ -158,6 +158,15 @@ def test_a_bad_model_gets_one_line(tmp_path, damage, message):
     assert "\n" not in str(caught.value)
 
 
+def test_a_run_named_as_a_bundled_model_is_never_passed_over(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    folder = shutil.copytree(BUNDLED, tmp_path / "one-stage")
+    shutil.copy(folder / "default.json", folder / "model.json")
+    with pytest.raises(FeatherposeError, match=r"\./one-stage"):
+        featherpose.load("one-stage")
+    assert "top-down" in featherpose.load("./one-stage").record.networks
+
+
 def test_a_missing_backend_is_an_error(monkeypatch):
     monkeypatch.setattr("onnxruntime.get_available_providers", lambda: ["CPUExecutionProvider"])
     monkeypatch.setitem(sys.modules, "openvino", None)

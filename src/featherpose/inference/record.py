@@ -17,6 +17,7 @@ BUNDLED = Path(__file__).parent.parent / "weights"
 
 PADDING = 1.25
 """How much larger than its box a crop is in training, before augmentation."""
+MOST_PADDING = 4
 
 MEAN = (0.485, 0.456, 0.406)
 STD = (0.229, 0.224, 0.225)
@@ -69,8 +70,8 @@ class Record:
                     raise ValueError(f"{network.file!r} is not beside it, or has an unknown codec")
                 if not all(0 < side <= 4096 for side in (*network.size, network.stride)):
                     raise ValueError("sizes and strides must be from 1 to 4096")
-                if not 0 < network.padding <= 4:
-                    raise ValueError("padding must be above 0, and at most 4")
+                if not 0 < network.padding <= MOST_PADDING:
+                    raise ValueError(f"padding must be above 0, and at most {MOST_PADDING}")
             skeleton = Skeleton.from_dict(data["skeleton"])
             return cls(
                 skeleton, networks, float(data["min_score"]), data["accuracy"], data["terms"]
@@ -85,9 +86,14 @@ def bundled_names() -> list[str]:
 
 def locate(model: PathLike) -> Path:
     """The record of a bundled model, a model's folder or a training run."""
-    if isinstance(model, str) and model in bundled_names():
-        return BUNDLED / f"{model}.json"
     path = Path(model)
+    if isinstance(model, str) and model in bundled_names():
+        if model != "default" and (path / FILE_NAME).is_file():
+            raise FeatherposeError(
+                f"{model}: names both a bundled model and a folder here. Give ./{model} for the "
+                "folder, or rename it."
+            )
+        return BUNDLED / f"{model}.json"
     if path.is_file() and path.suffix == ".json":
         return path
     if (path / FILE_NAME).is_file():

@@ -47,7 +47,7 @@ ABLATIONS = {
             "bifpn": (_yolo(False, False, True), 56.8),
             "all": (_yolo(True, True, True), 57.1),
         },
-        small=("ghostpose-n", {"size": [192, 192], "test_side": 320}, 80_000),
+        small=("ghostpose-n", {"size": [160, 160], "test_side": 256}, 40_000),
         full=("ghostpose-s", 50),
     ),
     "bdenet": Ablation(
@@ -58,7 +58,7 @@ ABLATIONS = {
             "eca": ({"bde": False, "eca": True}, 74.7),
             "all": ({"bde": True, "eca": True}, 75.0),
         },
-        small=("bdenet-n", {"size": [96, 128]}, 80_000),
+        small=("bdenet-n", {"size": [96, 128]}, 40_000),
         full=("bdenet-w32", 170),
     ),
 }

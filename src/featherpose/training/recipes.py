@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from featherpose.errors import FeatherposeError, unknown
 from featherpose.geometry import Size
-from featherpose.inference.record import PADDING
+from featherpose.inference.record import MOST_PADDING, PADDING
 from featherpose.networks.catalogue import Config, check_size, configure
 from featherpose.options import field_names, override
 
@@ -27,7 +27,7 @@ class Recipe:
 
     epochs: int = 100
     batch: int = 32
-    optimiser: Literal["adamw", "adam", "sgd"] = "adamw"
+    optimiser: Literal["adamw", "muon", "adam", "sgd"] = "adamw"
     rate: float = 3e-3
     backbone_rate: float = 1.0  # times `rate`
     known_rate: float = 1.0  # times `rate`, if the model that is fine-tuned knows every point
@@ -149,8 +149,8 @@ RECIPES: dict[str, tuple[Recipe, ...]] = {
     ),
     "bundled-one-stage": (_BUNDLED_ONE_STAGE,),
     "bundled-top-down": (_BUNDLED_TOP_DOWN,),
-    "ghostpose-n": (_ONE_STAGE,),
-    "bdenet-n": (_TOP_DOWN,),
+    "ghostpose-n": (replace(_ONE_STAGE, optimiser="muon"),),
+    "bdenet-n": (replace(_TOP_DOWN, optimiser="muon"),),
     "ghostpose-s": (_YOLO_POSE,),
     "ghostpose-m": (replace(_YOLO_POSE, network="ghostpose-m"),),
     "yolopose-s6": (replace(_YOLO_POSE, network="yolopose-s6", box_loss="ciou"),),
@@ -183,6 +183,6 @@ def _checked(recipe: Recipe) -> Recipe:
         check_size(recipe.config, size)
     if recipe.batch < 2 or recipe.epochs < 1 or not recipe.rate > 0:
         raise FeatherposeError("batch must be 2 or more, and epochs and rate above 0.")
-    if not 0 < recipe.test_padding <= 4:
-        raise FeatherposeError("test_padding must be above 0, and at most 4.")
+    if not 0 < recipe.test_padding <= MOST_PADDING:
+        raise FeatherposeError(f"test_padding must be above 0, and at most {MOST_PADDING}.")
     return recipe

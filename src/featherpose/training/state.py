@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from featherpose.errors import FeatherposeError
 from featherpose.files import atomic, check_header, header
+from featherpose.training.optimisers import build_optimiser
 from featherpose.training.recipes import Recipe
 
 VERSION = 1
@@ -33,7 +34,7 @@ class State:
     def __init__(self, network: nn.Module, recipe: Recipe) -> None:
         self.network, self.recipe = network, recipe
         self.average = copy.deepcopy(network).eval().requires_grad_(False)
-        self.optimiser = _optimiser(network, recipe)
+        self.optimiser = build_optimiser(network, recipe)
         self.tally = Tally()
         self._pairs = [
             (mean, live)
@@ -96,25 +97,3 @@ class State:
             for name, x in values.items():
                 if x.ndim == 4:
                     values[name] = torch.empty_like(parameter).copy_(x)
-
-
-def _optimiser(network: nn.Module, recipe: Recipe) -> torch.optim.Optimizer:
-    members: dict[tuple[bool, bool], list[Tensor]] = {}
-    for name, parameter in network.named_parameters():
-        if parameter.requires_grad:
-            key = (name.startswith("backbone."), parameter.ndim > 1)
-            members.setdefault(key, []).append(parameter)
-    groups = [
-        {
-            "params": parameters,
-            "share": recipe.backbone_rate if in_backbone else 1.0,
-            "weight_decay": recipe.weight_decay if decays else 0.0,
-        }
-        for (in_backbone, decays), parameters in members.items()
-    ]
-    if recipe.optimiser == "sgd":
-        return torch.optim.SGD(groups, recipe.rate, momentum=0.937, nesterov=True)
-    adam = torch.optim.AdamW if recipe.optimiser == "adamw" else torch.optim.Adam
-    return adam(
-        groups, recipe.rate, betas=(0.9, 0.99 if recipe.optimiser == "adamw" else 0.999), fused=True
-    )
