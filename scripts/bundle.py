@@ -13,13 +13,14 @@ from pathlib import Path
 
 import featherpose
 from featherpose.inference.record import BUNDLED, Record, locate
+from featherpose.networks.catalogue import configure
 
 TERMS = (
     "Apache-2.0, as far as our own rights go. Trained on COCO train2017 (annotations CC BY 4.0; "
     "the pictures keep their Flickr licences, many of them non-commercial) and on LSP (Flickr "
-    "pictures, no licence stated). A MobileNetV3 backbone started from timm's ImageNet-1k weights "
-    "(Apache-2.0)."
+    "pictures, no licence stated)."
 )
+BORROWED = " The backbone of {} started from timm's ImageNet-1k weights (Apache-2.0)."
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("name")
@@ -37,7 +38,9 @@ for run in arguments.runs:
         shutil.copyfile(run / network.file, BUNDLED / networks[kind].file)
 
 path = BUNDLED / f"{arguments.name}.json"
-record = Record(source.skeleton, networks, arguments.min_score, terms=TERMS)
+borrowers = [n.network for n in networks.values() if configure(n.network, **n.switches).backbone]
+terms = TERMS + "".join(map(BORROWED.format, borrowers))
+record = Record(source.skeleton, networks, arguments.min_score, terms=terms)
 record.write(path)
 accuracy = featherpose.evaluate(arguments.data, arguments.name)
 replace(record, accuracy=accuracy).write(path)
