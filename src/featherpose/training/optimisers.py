@@ -1,6 +1,7 @@
 """The optimisers that a recipe can name."""
 
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 import torch
@@ -13,14 +14,22 @@ _QUINTIC = (3.4445, -4.7750, 2.0315)
 
 
 def orthogonalised(matrices: Tensor) -> Tensor:
-    """Bring the singular values of (N, rows, columns) matrices near 1, by Newton-Schulz steps."""
+    """Bring the singular values of (N, rows, columns) matrices near 1, by Newton-Schulz steps.
+
+    The steps work on the Gram matrix of the shorter side, which is far smaller than a filter.
+    """
     tall = matrices.shape[1] > matrices.shape[2]
     x = matrices.mT if tall else matrices
     x = x / x.norm(dim=(1, 2), keepdim=True).clamp(min=1e-12)
     a, b, c = _QUINTIC
+    gram = x @ x.mT
+    factors: list[Tensor] = []
     for _ in range(5):
-        gram = x @ x.mT
-        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
+        if factors:
+            gram = factors[-1] @ gram @ factors[-1]
+        factors.append(torch.baddbmm(gram, gram, gram, beta=b, alpha=c))
+        factors[-1].diagonal(0, 1, 2).add_(a)
+    x = reduce(torch.matmul, reversed(factors)) @ x
     return x.mT if tall else x
 
 
