@@ -27,6 +27,7 @@ parser.add_argument("name")
 parser.add_argument("runs", nargs="+", type=Path)
 parser.add_argument("--min-score", type=float, required=True, help="chosen on held-out pictures")
 parser.add_argument("--data", type=Path, required=True, help="to report the accuracy on")
+parser.add_argument("--threads", type=int)
 arguments = parser.parse_args()
 
 networks = {}
@@ -42,6 +43,6 @@ borrowers = [n.network for n in networks.values() if configure(n.network, **n.sw
 terms = TERMS + "".join(map(BORROWED.format, borrowers))
 record = Record(source.skeleton, networks, arguments.min_score, terms=terms)
 record.write(path)
-accuracy = featherpose.evaluate(arguments.data, arguments.name)
+accuracy = featherpose.evaluate(arguments.data, arguments.name, threads=arguments.threads)
 replace(record, accuracy=accuracy).write(path)
 print(f"{arguments.name}: AP {accuracy['AP']:.4f}")
