@@ -93,6 +93,18 @@ _TOP_DOWN = Recipe(
 _BORROWED: dict[str, Any] = {"start": "imagenet", "backbone_rate": 0.5, "freeze": True}
 _BUNDLED_ONE_STAGE = replace(_ONE_STAGE, network="ghostpose-mobile", rate=2e-3, **_BORROWED)
 _BUNDLED_TOP_DOWN = replace(_TOP_DOWN, network="pyramid-mobile", test_padding=1.08, **_BORROWED)
+_POLISHED_TOP_DOWN = replace(
+    _BUNDLED_TOP_DOWN,
+    start="default",
+    early_sizes=(),
+    batch=48,
+    optimiser="muon",
+    rate=1e-3,
+    scale=(0.72, 1.08),  # around the crop that prediction takes
+    shift=0.06,
+    extra=0.15,
+    erase=0.15,
+)
 _FINE_TUNE: dict[str, Any] = {
     "start": "default",
     "fit_to_data": True,
@@ -149,6 +161,7 @@ RECIPES: dict[str, tuple[Recipe, ...]] = {
     ),
     "bundled-one-stage": (_BUNDLED_ONE_STAGE,),
     "bundled-top-down": (_BUNDLED_TOP_DOWN,),
+    "polish-top-down": (_POLISHED_TOP_DOWN,),
     "ghostpose-n": (replace(_ONE_STAGE, optimiser="muon"),),
     "bdenet-n": (replace(_TOP_DOWN, optimiser="muon"),),
     "ghostpose-s": (_YOLO_POSE,),
