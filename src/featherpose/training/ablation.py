@@ -161,9 +161,10 @@ def _table(rows: list[dict[str, Any]], protocol: dict[str, Any]) -> str:
         form = "| {row} | {seed} | {parameters:.2f} | {GMACs:.3f} | {fps:.0f} | {held_out_loss:.4g}"
         cells = ("n/a" if score is None else f"{100 * score:.1f}" for score in scores)
         lines.append(" | ".join([form.format(**row), *cells]) + " |")
-    noise = 100 * abs(rows[0]["AP"] - rows[1]["AP"])
+    ap, loss = (abs(rows[0][key] - rows[1][key]) for key in ("AP", "held_out_loss"))
     words = "; ".join(f"{key}: {value}" for key, value in describe_protocol(protocol).items())
     return "\n".join(lines) + (
         f"\n\nEach row saw {rows[0]['samples']:,} samples. The baseline's two seeds differ by "
-        f"{noise:.1f} AP, so a gap of that order is noise.\n\nProtocol: {words}.\n"
+        f"{100 * ap:.1f} AP and {loss:.2g} in held-out loss, so gaps of that order are noise.\n\n"
+        f"Protocol: {words}.\n"
     )
