@@ -6,9 +6,16 @@ from featherpose import FeatherposeError
 from featherpose.inference.runtime import open_network
 from featherpose.networks import NETWORKS, configure, create
 from featherpose.networks.cost import PAPER_COSTS, PAPER_SIZES, count
+from featherpose.networks.hrnet import branch_block
 from featherpose.networks.layers import ECA, CoordinateAttention, GhostConv, WeightedSum
 from featherpose.training import export, overlap, recipes
 from featherpose.training.ablation import ABLATIONS
+
+
+def test_a_bde_block_starts_close_to_its_input():
+    torch.manual_seed(0)
+    x = torch.randn(8, 24, 16, 12)
+    assert (branch_block(24, bde=True, eca=False)(x) - x.relu()).std() < 0.1
 
 
 @pytest.mark.parametrize("name", NETWORKS)

@@ -42,9 +42,14 @@ def branch_block(channels: int, bde: bool, eca: bool) -> Residual:
         _conv(channels, hidden, 1),
         SeparableConv(hidden, hidden, nn.ReLU),
         _conv(hidden, hidden, 3),
-        _conv(hidden, channels, 1, relu=False),
+        widen := _conv(hidden, channels, 1, relu=False),
     ]
-    return Residual([*body, *attention], _conv(channels, channels, 3, relu=False))
+    shortcut = _conv(channels, channels, 3, relu=False)
+    # No path through this block is an identity, and a stack of them learns very slowly unless each
+    # starts close to one.
+    nn.init.dirac_(shortcut.conv.weight)
+    nn.init.constant_(widen.norm.weight, 0.1)
+    return Residual([*body, *attention], shortcut)
 
 
 class Exchange(nn.Module):
