@@ -1,4 +1,4 @@
-"""Draw the docs' pictures with the bundled model.
+"""Draw the docs' pictures with the bundled models.
 
 python scripts/doc_images.py VIDEOS     # the folder that holds one-by-one.mp4
 """
@@ -19,12 +19,13 @@ from featherpose.media.sources import read_frames
 IMAGES = Path(__file__).resolve().parent.parent / "docs" / "images"
 WALK = slice(828, 866)  # a man turns from the table and walks off
 HARD = (72, 190, 560, 864)
+GALLERY = (100, 560, 830)
 
 model, clip = featherpose.load(), Path(sys.argv[1]) / "one-by-one.mp4"
 drawn = featherpose.draw(featherpose.SAMPLE, model(featherpose.SAMPLE))
 Image.fromarray(drawn).save(IMAGES / "sample.jpg", quality=88, subsampling=0)
 
-wanted = {*HARD, *range(WALK.start, WALK.stop)}
+wanted = {*HARD, *GALLERY, *range(WALK.start, WALK.stop)}
 frames = {i: image for i, _, image in islice(read_frames(clip, 10), WALK.stop) if i in wanted}
 walk = [frames[i] for i in range(WALK.start, WALK.stop)]
 
@@ -36,6 +37,13 @@ first.save(IMAGES / "tracking.gif", save_all=True, append_images=rest, duration=
 
 tiles = [featherpose.draw(frames[i], model(frames[i]))[:, 368:] for i in HARD]
 Image.fromarray(np.hstack(tiles)).resize((1200, 324)).save(IMAGES / "hard.jpg", quality=85)
+
+photos = [np.asarray(Image.open(featherpose.SAMPLE).crop((80, 0, 560, 480)).resize((432, 432)))]
+photos += [frames[i][:, 336:] for i in GALLERY]
+for name in ("ghostpose-n", "bdenet-n"):
+    small = featherpose.load(name)
+    tiles = [featherpose.draw(photo, small(photo)) for photo in photos]
+    Image.fromarray(np.hstack(tiles)).resize((1200, 300)).save(IMAGES / f"{name}.jpg", quality=85)
 
 with tempfile.TemporaryDirectory() as scratch:
     folder = Path(scratch, "walk")

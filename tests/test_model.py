@@ -16,7 +16,7 @@ from featherpose import COCO, SAMPLE, FeatherposeError
 from featherpose.inference.record import BUNDLED, bundled_names
 
 
-@pytest.mark.parametrize("name", ["default", "one-stage"])
+@pytest.mark.parametrize("name", ["default", "one-stage", "ghostpose-n", "bdenet-n"])
 def test_joints_land_on_the_person_and_left_is_her_own(name):
     poses = featherpose.load(name)(SAMPLE)
     assert len(poses) == 1
