@@ -115,12 +115,7 @@ def ablate(
         ("fps", "speed", "frames a second, network alone"),
     ):
         points = {f"{row['row']} (seed {row['seed']})": (row[key], 100 * row["AP"]) for row in rows}
-        scatter(
-            out / f"accuracy-against-{file}.png",
-            points,
-            title,
-            f"keypoint AP on {protocol['data']}",
-        )
+        scatter(out / f"accuracy-against-{file}.png", points, title, "keypoint AP")
     text = _table(rows, protocol)
     with atomic(out / "ablation.md") as temporary:
         temporary.write_text(text, encoding="utf-8")
