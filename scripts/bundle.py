@@ -12,7 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import featherpose
-from featherpose.inference.record import BUNDLED, Record, locate
+from featherpose.inference.record import BUNDLED, Record, bundled_record, locate
 from featherpose.networks.catalogue import configure
 
 TERMS = (
@@ -38,7 +38,7 @@ for run in arguments.runs:
         networks[kind] = replace(network, file=f"{network.network}.onnx")
         shutil.copyfile(run / network.file, BUNDLED / networks[kind].file)
 
-path = BUNDLED / f"{arguments.name}.json"
+path = bundled_record(arguments.name)
 borrowers = [n.network for n in networks.values() if configure(n.network, **n.switches).backbone]
 terms = TERMS + "".join(map(BORROWED.format, borrowers))
 record = Record(source.skeleton, networks, arguments.min_score, terms=terms)

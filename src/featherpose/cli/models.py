@@ -4,7 +4,7 @@ from typing import Annotated
 from typer import Option
 
 from featherpose.cli.shared import parse_size, print_table
-from featherpose.inference.record import BUNDLED, Record, bundled_names
+from featherpose.inference.record import BUNDLED, Record, bundled_names, bundled_record
 from featherpose.progress import say
 
 
@@ -18,7 +18,7 @@ def models(
         ["model", "network", "input", "parameters (M)", "GMACs", "MB", "AP", "measured on"]
     ]
     for name in bundled_names():
-        record = Record.read(BUNDLED / f"{name}.json")
+        record = Record.read(bundled_record(name))
         protocol = record.accuracy["protocol"]
         first = (
             [name],

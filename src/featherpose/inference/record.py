@@ -84,6 +84,10 @@ def bundled_names() -> list[str]:
     return sorted(path.stem for path in BUNDLED.glob("*.json"))
 
 
+def bundled_record(name: str) -> Path:
+    return BUNDLED / f"{name}.json"
+
+
 def locate(model: PathLike) -> Path:
     """The record of a bundled model, a model's folder or a training run."""
     path = Path(model)
@@ -93,7 +97,7 @@ def locate(model: PathLike) -> Path:
                 f"{model}: names both a bundled model and a folder here. Give ./{model} for the "
                 "folder, or rename it."
             )
-        return BUNDLED / f"{model}.json"
+        return bundled_record(model)
     if path.is_file() and path.suffix == ".json":
         return path
     if (path / FILE_NAME).is_file():
