@@ -5,6 +5,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from featherpose.errors import FeatherposeError, unknown
 
 DEFAULT_SIGMA = 0.07
@@ -140,6 +143,10 @@ class Skeleton:
         if found is None:
             raise unknown("point", name, self.names)
         return found
+
+    def are(self, *parts: str) -> NDArray[np.bool_]:
+        """Which points are one of these parts of the body, on either side."""
+        return np.isin([canonical_name(name).split("_")[-1] for name in self.names], parts)
 
     def find(self, names: Iterable[str]) -> list[int | None]:
         """Where each of `names` is in this skeleton, however it is spelt; None if it is not."""

@@ -51,6 +51,18 @@ def turn(recipe: Recipe, skeleton: Skeleton, rng: Generator) -> tuple[float, boo
     return rng.uniform(-limit, limit), bool(skeleton.flip_pairs) and rng.random() < recipe.flip
 
 
+def half_body(picture: Picture, person: int, skeleton: Skeleton, rng: Generator) -> Array:
+    """A box around the upper or the lower body, or the whole box if too little is labelled."""
+    lower = skeleton.are("hip", "knee", "ankle")
+    labelled = picture.visibility[person] > ABSENT
+    half = labelled & (lower if rng.random() < 0.3 else ~lower)
+    if not lower.any() or labelled.sum() <= 8 or half.sum() < 4:
+        return picture.boxes[person]
+    part = geometry.box_around(picture.keypoints[person, half])
+    margin = 0.15 * (part[2:] - part[:2]).max()
+    return part + margin * np.array([-1, -1, 1, 1])
+
+
 def move_points(
     points: Array, visibility: Array, matrix: Array, bounds: Array, skeleton: Skeleton
 ) -> tuple[Array, Array]:

@@ -8,7 +8,6 @@ from featherpose.datasets.dataset import ABSENT, Dataset, Picture
 from featherpose.geometry import Array, Size
 from featherpose.inference.heatmaps import CODECS
 from featherpose.inference.record import PADDING
-from featherpose.skeleton import canonical_name
 from featherpose.training import augment
 from featherpose.training.recipes import Recipe
 
@@ -22,8 +21,6 @@ class Crops:
         self.people = [person for person in people if person[0].complete]
         self.extra = [person for person in people if not person[0].complete]
         self.backgrounds = [picture for picture in data.pictures if picture.complete]
-        parts = [canonical_name(name).split("_")[-1] for name in data.skeleton.names]
-        self.lower_body = np.isin(parts, ("hip", "knee", "ankle"))
 
     def __len__(self) -> int:
         return len(self.people)
@@ -44,7 +41,7 @@ class Crops:
         if rng.random() < recipe.nobody and (empty := self._empty_region(rng)):
             (picture, box), visibility = empty, np.full_like(visibility, ABSENT)
         elif rng.random() < recipe.half_body:
-            box = self._half_body(box, points, visibility, rng)
+            box = augment.half_body(picture, person, self.skeleton, rng)
 
         box = box + np.tile(rng.uniform(-1, 1, 2) * recipe.shift * (box[2:] - box[:2]), 2)
         padding = PADDING * rng.uniform(*recipe.scale)
@@ -56,15 +53,6 @@ class Crops:
             image[y : y + height, x : x + width] = rng.integers(256, size=3)
         bounds = geometry.frame_box(size)
         return image, *augment.move_points(points, visibility, matrix, bounds, self.skeleton)
-
-    def _half_body(self, box: Array, points: Array, visibility: Array, rng: Generator) -> Array:
-        labelled = visibility > ABSENT
-        half = labelled & (self.lower_body if rng.random() < 0.3 else ~self.lower_body)
-        if not self.lower_body.any() or labelled.sum() <= 8 or half.sum() < 4:
-            return box
-        part = geometry.box_around(points[half])
-        margin = 0.15 * (part[2:] - part[:2]).max()
-        return part + margin * np.array([-1, -1, 1, 1])
 
     def _empty_region(self, rng: Generator) -> tuple[Picture, Array] | None:
         """A box that holds little of anybody, so that the network learns to doubt false boxes."""

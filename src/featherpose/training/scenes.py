@@ -14,6 +14,8 @@ _OUTLINE = np.array(
     [(0.3, 0), (0.7, 0), (1, 0.3), (1, 0.7), (0.7, 1), (0.3, 1), (0, 0.7), (0, 0.3)]
 )
 
+_MOST_ZOOM = 3.0  # of a close-up, past which it would be all blur
+
 Labels = dict[str, Array]
 
 
@@ -87,7 +89,10 @@ class Scenes:
         scale = rng.uniform(*self.recipe.scale) * self.recipe.long_side / extent.max()
         source = rng.random(2) * extent
         if picture.posed.any() and (rng.random() < 0.85 or not picture.complete):
-            box = picture.boxes[rng.choice(np.flatnonzero(picture.posed))]
+            person = rng.choice(np.flatnonzero(picture.posed))
+            box = picture.boxes[person]
+            if not small and self.recipe.half_body and rng.random() < self.recipe.half_body:
+                box, scale = augment.half_body(picture, person, self.skeleton, rng), _MOST_ZOOM
             source = (box[:2] + box[2:]) / 2
             # Whole bodies teach most, so a person seldom overflows the tile by much.
             fit = (tile / np.maximum(box[2:] - box[:2], 1)).min()
