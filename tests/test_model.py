@@ -12,7 +12,7 @@ from helpers import assert_same_people
 from PIL import Image
 
 import featherpose
-from featherpose import COCO, SAMPLE, FeatherposeError
+from featherpose import COCO, SAMPLE, FeatherposeError, geometry
 from featherpose.inference.record import BUNDLED, bundled_names
 
 
@@ -62,6 +62,15 @@ def test_a_mirror_image_swaps_sides(model, photo):
     seen = model(photo[:, ::-1])
     back = replace(seen, keypoints=seen.keypoints[:, COCO.flip_order] * (-1, 1) + (639, 0))
     assert_same_people(model(photo), back, pixels=10)
+
+
+@pytest.mark.parametrize("quarters", [1, 2, 3])
+def test_a_person_lying_or_upside_down_gets_the_same_joints(model, walker, quarters):
+    square = cv2.copyMakeBorder(walker[:, 330:570], 0, 0, 96, 96, cv2.BORDER_REPLICATE)
+    turned = model(np.rot90(square, quarters))
+    back = geometry.similarity([215.5] * 2, [215.5] * 2, 1, 90 * quarters)
+    turned = replace(turned, keypoints=geometry.transform(back, turned.keypoints))
+    assert_same_people(model(square), turned, pixels=10)
 
 
 def test_people_come_best_first_from_one_batch(walker):

@@ -7,8 +7,8 @@ import pytest
 import torch
 from helpers import toy_dataset
 
-from featherpose import Skeleton
-from featherpose.datasets.dataset import ABSENT, UNKNOWN
+from featherpose import COCO, SAMPLE, Skeleton, geometry
+from featherpose.datasets.dataset import ABSENT, UNKNOWN, VISIBLE, Dataset, Picture
 from featherpose.datasets.opening import open_dataset
 from featherpose.inference.heatmaps import CODECS
 from featherpose.inference.one_stage import _snap
@@ -159,3 +159,32 @@ def test_fine_tuning_fits_sizes_to_the_data_but_keeps_what_the_user_set(toy):
             start.resolve(r, toy, changes) for r in recipes.choose("fine-tune", changes)
         )
         assert (finder.long_side, placer.size) == (side, (160, 160))
+
+
+def one_person(head_to_feet):
+    """COCO's points in a row across the sample photo, in a box around them."""
+    points = (320, 240) + np.linspace(-0.5, 0.5, 17)[None, :, None] * head_to_feet
+    boxes = geometry.box_around(points) + np.array([-20, -20, 20, 20])
+    labels = boxes, points, np.full((1, 17), VISIBLE, np.int8), np.array([9e3]), np.array([False])
+    return Dataset("one", COCO, [Picture(0, SAMPLE, (640, 480), *labels)])
+
+
+@pytest.mark.parametrize(
+    ("head_to_feet", "changes", "upright"),
+    [((0, 300), {}, True), ((300, 0), {}, False), ((300, 0), {"test_upright": True}, True)],
+)
+def test_crops_are_turned_upright_only_if_the_data_stands(head_to_feet, changes, upright):
+    placer = recipes.choose("fine-tune", changes)[1]
+    assert start.resolve(placer, one_person(head_to_feet), changes).test_upright is upright
+
+
+def test_a_close_up_scene_leaves_out_part_of_the_body():
+    def points_shown(half_body):
+        changes = {"half_body": half_body, "mosaic": 0, "tumble": 0, "scale": [1, 1]}
+        task = make_task("ghostpose-n", one_person((0, 300)), **changes)
+        batch = task.samples.batch([0] * 20, (128, 128), np.random.default_rng(0))
+        assert batch["counted"].all()
+        return (batch["visibility"] > ABSENT).sum() / 20
+
+    assert points_shown(0) == 17
+    assert 6 < points_shown(1) < 13

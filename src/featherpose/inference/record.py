@@ -36,6 +36,7 @@ class NetworkRecord:
     size: Size = (0, 0)  # top-down: the crop; one-stage: the square that a picture is fitted into
     stride: int = 32  # one-stage: the canvas is cut down to the least multiple of this
     padding: float = PADDING  # top-down: the crop, in sizes of the box
+    upright: bool = False  # top-down: crop a person who seems to lie or hang again, turned upright
     codec: str = "softmax"
     precision: str = "float"
     parameters: float = 0.0  # millions

@@ -6,6 +6,7 @@ import numpy as np
 
 from featherpose import geometry
 from featherpose.geometry import Array, Size
+from featherpose.inference.compass import Compass
 from featherpose.inference.heatmaps import CODECS
 from featherpose.inference.record import NetworkRecord
 from featherpose.inference.runtime import Run
@@ -19,7 +20,7 @@ _MOST_CROPS = 64  # in one batch, which bounds memory
 class TopDown:
     def __init__(self, record: NetworkRecord, skeleton: Skeleton, run: Run) -> None:
         self.record, self.skeleton, self.run = record, skeleton, run
-        self.codec = CODECS[record.codec]
+        self.codec, self.compass = CODECS[record.codec], Compass(skeleton)
 
     def __call__(
         self, image: Array, size: Size, boxes: Array, scores: Array, flip_test: bool = False
@@ -29,13 +30,33 @@ class TopDown:
         point_scores = np.empty(points.shape[:2])
         for start in range(0, len(boxes), _MOST_CROPS):
             part = slice(start, start + _MOST_CROPS)
-            points[part], point_scores[part] = self._batch(image, size, boxes[part], flip_test)
+            points[part], point_scores[part] = self._surest(image, size, boxes[part], flip_test)
         return weighed(Poses(points, point_scores, boxes, scores, self.skeleton))
 
-    def _batch(
+    def _surest(
         self, image: Array, size: Size, boxes: Array, flip_test: bool
     ) -> tuple[Array, Array]:
-        matrices = [geometry.crop(box, self.record.size, self.record.padding) for box in boxes]
+        """A small network can tell which way up a body is, but places joints well only upright."""
+        points, scores = self._batch(image, size, boxes, np.zeros(len(boxes), int), flip_test)
+        if not self.record.upright:
+            return points, scores
+        turns = self.compass.quarter_turns(points, scores)
+        if len(again := np.flatnonzero(turns)):
+            turned, new_scores = self._batch(image, size, boxes[again], turns[again], flip_test)
+            surer = new_scores.sum(1) > scores[again].sum(1)
+            points[again[surer]], scores[again[surer]] = turned[surer], new_scores[surer]
+        return points, scores
+
+    def _crop(self, box: Array, turns: int) -> Array:
+        if turns % 2:
+            centre, half = (box[:2] + box[2:]) / 2, (box[2:] - box[:2])[::-1] / 2
+            box = np.concatenate([centre - half, centre + half])
+        return geometry.crop(box, self.record.size, self.record.padding, -90 * turns)
+
+    def _batch(
+        self, image: Array, size: Size, boxes: Array, turns: Array, flip_test: bool
+    ) -> tuple[Array, Array]:
+        matrices = [self._crop(*pair) for pair in zip(boxes, turns.tolist(), strict=True)]
         crops = np.stack([warp(image, matrix, self.record.size, size) for matrix in matrices])
         [heatmaps] = self.run(crops)
         if flip_test:

@@ -21,6 +21,7 @@ class Recipe:
     start: str = "nothing"  # "imagenet" for a timm backbone, or a model to fine-tune
     test_side: int | None = None  # one-stage: a picture's long side when predicting
     test_padding: float = PADDING  # top-down: the crop when predicting, in sizes of the box
+    test_upright: bool = False  # top-down: `upright` in the record, if most of the data stands
     early_sizes: tuple[tuple[float, Size], ...] = ()  # (until this share of the run, this size)
     fit_to_data: bool = False  # choose the sizes from the shape and scale of the labelled boxes
     share: float = 1.0  # of a budget in minutes
@@ -54,7 +55,7 @@ class Recipe:
     extra: float = 0.25  # share of samples from `--extra` datasets
     mosaic: float = 0.0  # one-stage
     focus: bool = True  # one-stage: aim each tile at somebody, so that small canvases suffice
-    half_body: float = 0.0  # top-down
+    half_body: float = 0.0  # chance of a close-up of the upper or the lower body
     erase: float = 0.0  # top-down: chance of a patch over part of the person
     nobody: float = 0.0  # top-down: share of crops that show no person
 
@@ -92,7 +93,20 @@ _TOP_DOWN = Recipe(
 )
 _BORROWED: dict[str, Any] = {"start": "imagenet", "backbone_rate": 0.5, "freeze": True}
 _BUNDLED_ONE_STAGE = replace(_ONE_STAGE, network="ghostpose-mobile", rate=2e-3, **_BORROWED)
-_BUNDLED_TOP_DOWN = replace(_TOP_DOWN, network="pyramid-mobile", test_padding=1.08, **_BORROWED)
+_BUNDLED_TOP_DOWN = replace(
+    _TOP_DOWN, network="pyramid-mobile", test_padding=1.08, test_upright=True, **_BORROWED
+)
+_POLISHED_ONE_STAGE = replace(
+    _BUNDLED_ONE_STAGE,
+    start="default",
+    size=(320, 320),
+    early_sizes=((0.35, (192, 192)), (0.82, (256, 256))),
+    batch=24,
+    optimiser="muon",
+    rate=1.2e-3,
+    tumble=0.15,
+    half_body=0.15,
+)
 _POLISHED_TOP_DOWN = replace(
     _BUNDLED_TOP_DOWN,
     start="default",
@@ -104,6 +118,16 @@ _POLISHED_TOP_DOWN = replace(
     shift=0.06,
     extra=0.15,
     erase=0.15,
+)
+_ENLARGED_TOP_DOWN = replace(
+    _POLISHED_TOP_DOWN,
+    size=(160, 192),
+    early_sizes=((0.35, (128, 160)),),
+    rate=1.5e-3,
+    weight_decay=0.12,
+    scale=(0.7, 1.12),
+    extra=0.22,
+    erase=0.25,
 )
 _FINE_TUNE: dict[str, Any] = {
     "start": "default",
@@ -161,7 +185,9 @@ RECIPES: dict[str, tuple[Recipe, ...]] = {
     ),
     "bundled-one-stage": (_BUNDLED_ONE_STAGE,),
     "bundled-top-down": (_BUNDLED_TOP_DOWN,),
+    "polish-one-stage": (_POLISHED_ONE_STAGE,),
     "polish-top-down": (_POLISHED_TOP_DOWN,),
+    "enlarge-top-down": (_ENLARGED_TOP_DOWN,),
     "ghostpose-n": (replace(_ONE_STAGE, optimiser="muon"),),
     "bdenet-n": (replace(_TOP_DOWN, optimiser="muon"),),
     "ghostpose-s": (_YOLO_POSE,),

@@ -11,8 +11,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from featherpose.datasets.dataset import Dataset
+from featherpose.datasets.dataset import ABSENT, Dataset
 from featherpose.errors import FeatherposeError
+from featherpose.inference.compass import Compass
 from featherpose.inference.record import NetworkRecord, Record, bundled_names, locate
 from featherpose.networks.heads import AnchorHead
 from featherpose.options import override
@@ -36,8 +37,17 @@ def resolve(recipe: Recipe, data: Dataset, changes: Mapping[str, Any]) -> Recipe
 
     What the user set stays as they set it.
     """
-    own = {key: changes[key] for key in changes.keys() & {"test_side", "scale", "codec", "rate"}}
+    adaptable = {"test_side", "test_upright", "scale", "codec", "rate"}
+    own = {key: changes[key] for key in changes.keys() & adaptable}
+    recipe = replace(recipe, test_upright=recipe.test_upright and _mostly_upright(data))
     return override(_adapted(recipe, data, "network" in changes), own, "setting")
+
+
+def _mostly_upright(data: Dataset) -> bool:
+    """A network that learns from swimmers or from dogs is at its best on them as they lie."""
+    points = np.concatenate([p.keypoints[p.posed] for p in data.pictures])
+    labelled = np.concatenate([p.visibility[p.posed] for p in data.pictures]) > ABSENT
+    return bool((Compass(data.skeleton).quarter_turns(points, labelled) == 0).mean() > 0.75)
 
 
 def _adapted(recipe: Recipe, data: Dataset, other_network: bool) -> Recipe:

@@ -1,0 +1,45 @@
+"""AP on a dataset whose pictures are turned, as a stand-in for people lying down or upside down.
+
+python benchmarks/turned.py DATA --split val
+"""
+
+import argparse
+from dataclasses import replace
+
+import numpy as np
+
+import featherpose
+from featherpose.datasets.opening import open_dataset
+from featherpose.evaluation import metrics, protocols
+from featherpose.geometry import Array, Size
+from featherpose.model import read_for_prediction
+
+
+def turned_back(points: Array, size: Size, quarters: int) -> Array:
+    """Undo `np.rot90` on the points of a picture whose size was `size` before it."""
+    for turn in reversed(range(quarters)):
+        points = np.stack([size[turn % 2] - 1 - points[..., 1], points[..., 0]], -1)
+    return points
+
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("data")
+parser.add_argument("--split", required=True)
+parser.add_argument("--model", default="default")
+parser.add_argument("--threads", type=int)
+arguments = parser.parse_args()
+
+cascade = featherpose.load(arguments.model, threads=arguments.threads).cascade
+with open_dataset(arguments.data) as splits:
+    data = splits.named(arguments.split)
+    print(f"{data.name}: {len(data)} pictures\ndegrees     AP   AP50")
+    for quarters in range(3):
+        found = []
+        for picture in data.pictures:
+            image, size = read_for_prediction(picture.path)
+            image = np.ascontiguousarray(np.rot90(image, quarters))
+            seen = size[::-1] if quarters % 2 else size
+            poses = cascade(image, seen, protocols.MIN_SCORE, metrics.MOST_PEOPLE)
+            found.append(replace(poses, keypoints=turned_back(poses.keypoints, size, quarters)))
+        scores = metrics.keypoint_metrics(data, protocols.as_guesses(found))
+        print(f"{90 * quarters:7}", *(f"{100 * scores[name]:6.1f}" for name in ("AP", "AP50")))
