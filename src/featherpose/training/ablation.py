@@ -1,6 +1,5 @@
 """Each paper's ablation: its rows, trained on equal samples and scored alike."""
 
-import statistics
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -21,6 +20,7 @@ from featherpose.training import settings
 from featherpose.training.run import train
 
 VERSION = 1
+_TIMED_TURNS = 100
 
 
 @dataclass(frozen=True)
@@ -87,8 +87,8 @@ def ablate(
     runs = [("baseline", 0), ("baseline", 1), *((name, 0) for name in list(ablation.rows)[1:])]
     if not (out / "baseline-seed0").exists():
         require_empty(out)
-    for name, seed in runs:
-        run = out / f"{name}-seed{seed}"
+    folders = [out / f"{name}-seed{seed}" for name, seed in runs]
+    for run, (name, seed) in zip(folders, runs, strict=True):
         say(f"Row {run.name}")
         train(
             data,
@@ -104,7 +104,11 @@ def ablate(
             threads=threads,
         )
     threads = threads or default_threads()
-    rows = [_measure(ablation, out, name, seed, threads) for name, seed in runs]
+    rates = _frame_rates(folders, ablation.kind, threads)
+    rows = [
+        _row(ablation, run, name, seed, fps)
+        for run, (name, seed), fps in zip(folders, runs, rates, strict=True)
+    ]
     protocol = Record.read(out / "baseline-seed0" / FILE_NAME).accuracy["protocol"]
     protocol |= {"recipe": recipe, "machine": describe_machine(), "threads": threads}
     write_json(
@@ -122,22 +126,31 @@ def ablate(
     return text
 
 
-def _measure(ablation: Ablation, out: Path, name: str, seed: int, threads: int) -> dict[str, Any]:
-    run = out / f"{name}-seed{seed}"
+def _frame_rates(runs: list[Path], kind: str, threads: int) -> list[float]:
+    """The networks take turns, so that a busy moment slows them all alike."""
+    records = [Record.read(run / FILE_NAME).networks[kind] for run in runs]
+    networks = [
+        open_network(run / record.file, "onnxruntime", threads)
+        for run, record in zip(runs, records, strict=True)
+    ]
+    blank = np.zeros((1, *records[0].size[::-1], 3), np.uint8)
+    times = np.empty((_TIMED_TURNS, len(runs)))
+    for turn, row in np.ndindex(times.shape):
+        start = time.perf_counter()
+        networks[row](blank)
+        times[turn, row] = time.perf_counter() - start
+    return (1 / np.median(times, 0)).tolist()
+
+
+def _row(ablation: Ablation, run: Path, name: str, seed: int, fps: float) -> dict[str, Any]:
     record = Record.read(run / FILE_NAME)
     network = record.networks[ablation.kind]
-    predict = open_network(run / network.file, "onnxruntime", threads)
-    blank, times = np.zeros((1, network.size[1], network.size[0], 3), np.uint8), []
-    for _ in range(30):
-        start = time.perf_counter()
-        predict(blank)
-        times.append(time.perf_counter() - start)
     return {
         "row": name,
         "seed": seed,
         "parameters": network.parameters,
         "GMACs": network.gmacs,
-        "fps": 1 / statistics.median(times),
+        "fps": fps,
         "samples": network.training["samples"],
         "held_out_loss": network.training["held_out_loss"],
         **{key: record.accuracy.get(key) for key in ("box_AP", "mean_OKS", "AP")},
