@@ -117,7 +117,9 @@ class AnchorFreeHead(nn.Module):
         offsets, logits = _split_points(
             _rows(self.points, towers, 3 * self.keypoints), self.keypoints
         )
-        points = centres[:, None] + 2 * strides[:, None] * offsets
+        # ONNX Runtime broadcasts slowly over an axis of two.
+        origins = centres.repeat(1, self.keypoints).view(-1, self.keypoints, 2)
+        points = origins + 2 * strides[:, None] * offsets
         return Candidates(boxes, rows[..., 4], points, logits, centres, strides)
 
 
