@@ -87,6 +87,17 @@ def test_people_come_best_first_from_one_batch(walker):
     assert len(model(group, min_score=1)) == 0
 
 
+def test_passing_over_weak_boxes_saves_crops_and_loses_nobody(data):
+    model, crops = featherpose.load(), []
+    run = model.cascade.top_down.run
+    model.cascade.top_down.run = lambda batch: crops.append(len(batch)) or run(batch)
+    paths = sorted((data / "coco-mini" / "val2017").iterdir())[:20]
+    found, spent = sum(len(model(path)) for path in paths), sum(crops)
+    every = [model(path, min_score=0.7 * model.record.min_score) for path in paths]
+    assert found == sum((poses.scores >= model.record.min_score).sum() for poses in every) > 10
+    assert spent < sum(crops) - spent
+
+
 def test_given_boxes_keep_their_order_and_points_are_not_clamped(model, photo):
     boxes = [[-900, -900, -700, -500], model(photo).boxes[0].tolist()]
     poses = model(photo, boxes=boxes)

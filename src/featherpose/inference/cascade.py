@@ -18,6 +18,7 @@ from featherpose.poses import Poses
 SAME_PERSON = 0.5
 """Two poses more alike than this, by OKS over the points that both are sure of, are one person."""
 
+_WEAK_BOX = 0.35
 _LEAST_CANDIDATES = 30  # so that asking for fewer people does not change who comes first
 
 
@@ -62,13 +63,22 @@ class Cascade:
     def __call__(
         self, image: Array, size: Size, min_score: float, most: int, flip_test: bool = False
     ) -> Poses:
-        poses = self.find(image, size, min_score, max(most, _LEAST_CANDIDATES))
+        floor = least_box_score(min_score) if self.top_down else min_score
+        poses = self.find(image, size, floor, max(most, _LEAST_CANDIDATES))
         if self.top_down or flip_test:
             poses = self.place(image, size, poses.boxes, poses.scores, flip_test)
         else:
             poses = weighed(poses)
         poses = poses[poses.scores >= min_score].best_first()
         return poses[distinct(poses)[:most]]
+
+
+def least_box_score(min_score: float) -> float:
+    """What a box must score to be worth a crop.
+
+    A weak box holds weak points, which leave it under 0.7 of its score 99 times in 100.
+    """
+    return max(min_score, min(min_score / 0.7, _WEAK_BOX))
 
 
 def open_runs(record: Record, folder: Path, backend: str, threads: int) -> dict[str, Run]:

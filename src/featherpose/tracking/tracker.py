@@ -8,7 +8,7 @@ import numpy as np
 from featherpose import geometry
 from featherpose.errors import FeatherposeError
 from featherpose.geometry import Array, Size
-from featherpose.inference.cascade import Cascade, distinct, likeness
+from featherpose.inference.cascade import Cascade, distinct, least_box_score, likeness
 from featherpose.media.images import ImageLike, read_image
 from featherpose.poses import Poses
 from featherpose.skeleton import Skeleton
@@ -101,7 +101,8 @@ class Tracker:
             track.belief /= 2
         # A weak box matters only if it may be somebody whom we know.
         known = geometry.box_iou(found.boxes, self._expected(self._tracks, time).boxes)
-        found = found[(found.scores >= self._min_score) | (known.max(1, initial=0) > 0.3)]
+        strong = found.scores >= least_box_score(self._min_score)
+        found = found[strong | (known.max(1, initial=0) > 0.3)]
         return self._follow(image, size, time, missed, found)
 
     def _follow(
