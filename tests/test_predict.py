@@ -185,6 +185,14 @@ def test_dask_gives_the_same_results_though_a_worker_is_killed(many):
                 worker.wait()
 
 
+def test_a_job_killed_as_it_reserved_a_name_does_not_hold_it(cli):
+    put("a.jpg")
+    Path("out").mkdir()
+    Path("out/a.unfinished").touch()
+    assert cli("predict", "a.jpg", "--out", "out").code == 0
+    assert set(contents("out")) == {"a.jpg", "a.json"}
+
+
 def test_two_commands_at_once_do_not_overwrite_each_other(cli, monkeypatch):
     put("a.jpg")
     begin = Item.begin

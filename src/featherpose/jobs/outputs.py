@@ -76,6 +76,13 @@ class Item:
         return self.output(".unfinished")
 
     @property
+    def reserved_by(self) -> str | None:
+        """The job that the marker names. One killed as it made the marker has reserved nothing."""
+        with suppress(FileNotFoundError):
+            return self.marker.read_bytes()[: len(self.job)].decode("latin-1") or None
+        return None
+
+    @property
     def made_by(self) -> str | None:
         """The job whose results lie here."""
         with suppress(FeatherposeError):
@@ -85,15 +92,13 @@ class Item:
     def begin(self, settings: Settings) -> None:
         """Reserve the outputs, which another command may have taken since they were chosen."""
         self.marker.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with self.marker.open("x", encoding="ascii") as file:
+        # Of two commands that append at once, the first holds the marker.
+        with self.marker.open("a", encoding="ascii") as file:
+            if fresh := not file.tell():
                 file.write(self.job)
-        except FileExistsError:
-            if self.marker.read_bytes() == self.job.encode():
-                return
-        else:
+        if self.reserved_by == self.job:
             there = (self.output(ending).exists() for ending in settings.endings(self.clip))
-            if not any(there) or self.made_by == self.job:
+            if not fresh or not any(there) or self.made_by == self.job:
                 return
             self.finish()
         raise FeatherposeError(

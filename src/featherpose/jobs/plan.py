@@ -99,8 +99,8 @@ def _claim(first: Item, bases: Iterator[str], endings: list[str], taken: set[str
         if taken.intersection(names):
             continue
         there = [os.path.lexists(item.base + ending) for ending in endings]
-        if os.path.lexists(item.marker):
-            if item.marker.read_bytes() != item.job.encode():
+        if holder := item.reserved_by:
+            if holder != item.job:
                 continue
         elif all(there) and item.made_by == item.job:
             item = replace(item, finished=True)

@@ -129,7 +129,7 @@ def _write_coco(items: list[Item], out: Path) -> Path:
 
     def records() -> Iterator[dict[str, Any]]:
         for item, id in zip(items, ids, strict=True):
-            if item.results.exists() and not item.marker.exists():
+            if item.results.exists() and not item.reserved_by:
                 [frame] = read_results(item.results)
                 yield from coco.records(frame.poses, id, file_name=Path(item.source).as_posix())
 
