@@ -60,8 +60,9 @@ def benchmark(
 ) -> dict[str, Any]:
     """Time the sample photo, from pixels to poses.
 
-    What a picture costs depends on how many people it has, and not on what they look like. So the
-    one-stage network keeps its N best candidates, and the top-down one gets N boxes.
+    What a picture costs depends on how many people it has. So the one-stage network keeps its N
+    best candidates, and the top-down one gets the best N times: the others show nobody upright,
+    and would be cropped twice.
     """
     threads = threads or default_threads()
     watch = Stopwatch(name, threads, backend)
@@ -72,8 +73,8 @@ def benchmark(
     ranked = cascade.find(image, size, 0, max(PEOPLE))
     rows = []
     for people in PEOPLE:
-        some = ranked[np.arange(people) % len(ranked)]
-        floor, times = float(some.scores.min()), []
+        some = ranked[np.zeros(people, int)]
+        floor, times = float(ranked.scores[:people].min()), []
         for repeat in range(-3, repeats):
             if repeat == 0:
                 watch.seconds.clear()
