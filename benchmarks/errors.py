@@ -19,10 +19,11 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("data")
 parser.add_argument("--split", required=True)
 parser.add_argument("--model", default="default")
+parser.add_argument("--threads", type=int)
 parser.add_argument("--worst", help="draw the 18 worst pictures here, then 18 from among the rest")
 arguments = parser.parse_args()
 
-model = featherpose.load(arguments.model)
+model = featherpose.load(arguments.model, threads=arguments.threads)
 with open_dataset(arguments.data) as splits:
     data = splits.named(arguments.split)
     found = protocols.predict_all(model.cascade, data)

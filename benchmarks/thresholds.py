@@ -19,9 +19,10 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("data")
 parser.add_argument("--split", required=True)
 parser.add_argument("--model", default="default")
+parser.add_argument("--threads", type=int)
 arguments = parser.parse_args()
 
-model = featherpose.load(arguments.model)
+model = featherpose.load(arguments.model, threads=arguments.threads)
 with open_dataset(arguments.data) as splits:
     data = splits.named(arguments.split)
     found = protocols.predict_all(model.cascade, data, min_score=0.1)
