@@ -76,7 +76,7 @@ class Cascade:
 def least_box_score(min_score: float) -> float:
     """What a box must score to be worth a crop.
 
-    A weak box holds weak points, which leave it under 0.7 of its score 99 times in 100.
+    A weak box holds weak points, which nearly always leave it under 0.7 of its score.
     """
     return max(min_score, min(min_score / 0.7, _WEAK_BOX))
 
