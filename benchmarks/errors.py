@@ -3,11 +3,11 @@
 python benchmarks/errors.py DATA --split val --worst worst.jpg
 """
 
-import argparse
 from dataclasses import replace
 
 import numpy as np
 from PIL import Image, ImageOps
+from scoring import scoring_parser
 
 import featherpose
 from featherpose.datasets.opening import open_dataset
@@ -15,11 +15,7 @@ from featherpose.evaluation import metrics, protocols
 
 NEAR = 0.1  # in longer sides of the box: a point any farther off is lost, not just imprecise
 
-parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("data")
-parser.add_argument("--split", required=True)
-parser.add_argument("--model", default="default")
-parser.add_argument("--threads", type=int)
+parser = scoring_parser(__doc__)
 parser.add_argument("--worst", help="draw the 18 worst pictures here, then 18 from among the rest")
 arguments = parser.parse_args()
 

@@ -5,9 +5,8 @@ python benchmarks/point_scores.py DATA --split val
 A half-body shot is a picture of one person with both hips and knees labelled, cut off at the hips.
 """
 
-import argparse
-
 import numpy as np
+from scoring import scoring_parser
 
 import featherpose
 from featherpose.datasets.dataset import ABSENT, HIDDEN, VISIBLE
@@ -18,12 +17,7 @@ from featherpose.poses import SURE
 
 NEAR = 0.05  # in longer sides of the box
 
-parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("data")
-parser.add_argument("--split", required=True)
-parser.add_argument("--model", default="default")
-parser.add_argument("--threads", type=int)
-arguments = parser.parse_args()
+arguments = scoring_parser(__doc__).parse_args()
 
 model = featherpose.load(arguments.model, threads=arguments.threads)
 hips, knees, legs = (model.record.skeleton.are(*x) for x in (["hip"], ["knee"], ["knee", "ankle"]))

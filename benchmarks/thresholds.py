@@ -7,20 +7,14 @@ A picture of one clear person has one label, with 10 or more points and a box at
 the picture tall or wide.
 """
 
-import argparse
-
 import numpy as np
+from scoring import scoring_parser
 
 import featherpose
 from featherpose.datasets.opening import open_dataset
 from featherpose.evaluation import metrics, protocols
 
-parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("data")
-parser.add_argument("--split", required=True)
-parser.add_argument("--model", default="default")
-parser.add_argument("--threads", type=int)
-arguments = parser.parse_args()
+arguments = scoring_parser(__doc__).parse_args()
 
 model = featherpose.load(arguments.model, threads=arguments.threads)
 with open_dataset(arguments.data) as splits:

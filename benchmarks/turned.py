@@ -3,10 +3,10 @@
 python benchmarks/turned.py DATA --split val
 """
 
-import argparse
 from dataclasses import replace
 
 import numpy as np
+from scoring import scoring_parser
 
 import featherpose
 from featherpose.datasets.opening import open_dataset
@@ -22,12 +22,7 @@ def turned_back(points: Array, size: Size, quarters: int) -> Array:
     return points
 
 
-parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("data")
-parser.add_argument("--split", required=True)
-parser.add_argument("--model", default="default")
-parser.add_argument("--threads", type=int)
-arguments = parser.parse_args()
+arguments = scoring_parser(__doc__).parse_args()
 
 cascade = featherpose.load(arguments.model, threads=arguments.threads).cascade
 with open_dataset(arguments.data) as splits:
