@@ -7,13 +7,14 @@ import pytest
 import torch
 from helpers import toy_dataset
 
-from featherpose import COCO, SAMPLE, Skeleton, geometry
-from featherpose.datasets.dataset import ABSENT, UNKNOWN, VISIBLE, Dataset, Picture
+from featherpose import COCO, SAMPLE, FeatherposeError, Skeleton, geometry
+from featherpose.datasets.dataset import ABSENT, HIDDEN, UNKNOWN, VISIBLE, Dataset, Picture
 from featherpose.datasets.opening import open_dataset
 from featherpose.inference.heatmaps import CODECS
 from featherpose.inference.one_stage import _snap
+from featherpose.inference.record import BUNDLED, Record, locate
 from featherpose.networks import create
-from featherpose.training import assignment, augment, losses, recipes, start
+from featherpose.training import assignment, augment, export, losses, occlusion, recipes, start
 from featherpose.training.batches import Batches
 from featherpose.training.ranks import Ranks
 from featherpose.training.task import Task
@@ -46,7 +47,8 @@ def draw_batch(task, count=12):
 @pytest.mark.parametrize("flip", [0, 1])
 @pytest.mark.parametrize("name", ["ghostpose-n", "ghostpose-s", "bdenet-n"])
 def test_labels_stay_on_their_pixels(toy, name, flip):
-    batch = draw_batch(make_task(name, toy, **CLEAN, flip=flip, mosaic=0.8, tumble=0.5), 24)
+    changes = {"flip": flip, "mosaic": 0.8, "tumble": 0.5, "stretch": 0.3}
+    batch = draw_batch(make_task(name, toy, **CLEAN, **changes), 24)
     if "heatmaps" in batch:
         batch["keypoints"] = CODECS["softmax"].decode(np.log(batch["heatmaps"] + 1e-12))[0]
     labelled = np.argwhere(batch["visibility"] > ABSENT)
@@ -188,3 +190,52 @@ def test_a_close_up_scene_leaves_out_part_of_the_body():
 
     assert points_shown(0) == 17
     assert 6 < points_shown(1) < 13
+
+
+@pytest.mark.parametrize("cover", ["erase", "neighbour"])
+def test_covered_points_become_hidden_and_keep_their_place(cover):
+    still = augment.PLAIN | {"size": [128, 128]}
+    data = one_person((300, 0))
+    plain, covered = (
+        make_task("bdenet-n", data, **still | changes).samples.batch(
+            [0] * 40, (128, 128), np.random.default_rng(0)
+        )
+        for changes in ({}, {cover: 1})
+    )
+    np.testing.assert_array_equal(covered["heatmaps"], plain["heatmaps"])
+    x, y = CODECS["softmax"].decode(np.log(plain["heatmaps"][0] + 1e-12))[0].round().astype(int).T
+    changed = (covered["images"][:, y, x] != plain["images"][:, y, x]).any(-1)
+    hidden = covered["visibility"] == HIDDEN
+    assert 0 < hidden.mean() < 0.5
+    assert changed[hidden].mean() > 0.95
+    assert changed[~hidden].mean() < 0.1
+
+
+def test_a_silhouette_follows_only_the_labelled_limbs():
+    skeleton = Skeleton.from_names("abc", [(0, 1), (1, 2)])
+    points, visibility = np.array([[20.0, 20], [20, 80], [80, 80]]), np.array([2, 1, UNKNOWN])
+    mask = occlusion.silhouette(points, visibility, skeleton, (100, 120))
+    assert (mask[50, 20], mask[80, 50], mask[80, 80]) == (pytest.approx(1), 0, 0)
+
+
+def test_a_deepened_network_starts_as_its_source():
+    source = Record.read(locate("default")).networks["top-down"]
+    changes = {"depths": [2, 3, 2, 1]}
+    [recipe] = recipes.choose("deepen-top-down", changes)
+    recipe = start.resolve(recipe, one_person((0, 300)), changes)
+    deep = start.build(recipe, COCO, 0, True).eval()
+    shallow = create(source.network, **source.switches).eval()
+    start.transfer(shallow, export.read_weights(BUNDLED / source.file), COCO, COCO)
+    images = torch.randn(1, 3, 64, 64, generator=torch.Generator().manual_seed(0))
+    assert [len(blocks) for blocks in deep.residuals] == [2, 3, 2, 1]
+    torch.testing.assert_close(deep(images), shallow(images))
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [({"widths": [64, 48, 32, 16]}, "keeps its model"), ({"start": "bdenet-n"}, "depths")],
+)
+def test_fine_tuning_refuses_another_architecture(changes, message):
+    [recipe] = recipes.choose("deepen-top-down", changes)
+    with pytest.raises(FeatherposeError, match=message):
+        start.build(start.resolve(recipe, one_person((0, 300)), changes), COCO, 0, True)

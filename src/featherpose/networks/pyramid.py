@@ -17,9 +17,23 @@ class PyramidConfig:
 
     backbone: str = "mobilenetv3_large_100.ra_in1k"
     widths: tuple[int, int, int, int] = (128, 96, 48, 32)  # leaving strides 32, 16, 8 and 4
+    depths: tuple[int, int, int, int] = (0, 0, 0, 0)  # residual blocks at those strides
 
     def build(self, keypoints: int, pretrained: bool) -> "Pyramid":
         return Pyramid(self, keypoints, pretrained)
+
+
+class Residual(nn.Sequential):
+    """Two 3x3 convolutions beside a shortcut. It starts as an identity, so a trained network can
+    take more of them and lose nothing."""
+
+    def __init__(self, width: int) -> None:
+        last = Conv(width, width, 3, act=nn.Identity)
+        nn.init.zeros_(last.norm.weight)
+        super().__init__(Conv(width, width, 3, act=nn.ReLU), last)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x + super().forward(x)
 
 
 class Pyramid(nn.Module):
@@ -34,11 +48,15 @@ class Pyramid(nn.Module):
             Conv(c, width, act=nn.Identity) for c, width in zip(finer, config.widths, strict=False)
         )
         self.mix = nn.ModuleList(Conv(a, b, 3, act=nn.ReLU) for a, b in pairwise(config.widths))
+        self.residuals = nn.ModuleList(
+            nn.Sequential(*(Residual(width) for _ in range(depth)))
+            for width, depth in zip(config.widths, config.depths, strict=True)
+        )
         self.points = nn.Conv2d(config.widths[-1], keypoints, 1)
 
     def forward(self, images: Tensor) -> Tensor:
         coarsest, *finer = reversed(self.backbone(images))
-        x = self.top(coarsest)
-        for lateral, mix, feature in zip(self.laterals, self.mix, finer, strict=True):
-            x = mix(upsample(x) + lateral(feature))
+        x = self.residuals[0](self.top(coarsest))
+        for i, feature in enumerate(finer):
+            x = self.residuals[i + 1](self.mix[i](upsample(x) + self.laterals[i](feature)))
         return self.points(x)

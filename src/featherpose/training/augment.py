@@ -15,9 +15,12 @@ from featherpose.media.warp import warp
 from featherpose.skeleton import Skeleton
 from featherpose.training.recipes import Recipe
 
-PLAIN: dict[str, Any] = {"scale": (1.0, 1.0), "hsv": (0.0, 0.0, 0.0)} | dict.fromkeys(
-    ("flip", "shift", "rotate", "tumble", "degrade", "mosaic", "half_body", "erase", "nobody"), 0.0
-)
+PLAIN: dict[str, Any] = {
+    "scale": (1.0, 1.0),
+    "hsv": (0.0, 0.0, 0.0),
+    **dict.fromkeys(("flip", "shift", "stretch", "rotate", "tumble", "degrade", "mosaic"), 0.0),
+    **dict.fromkeys(("half_body", "erase", "neighbour", "nobody"), 0.0),
+}
 """The changes to a recipe that switch its augmentation off."""
 
 

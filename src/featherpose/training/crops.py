@@ -1,5 +1,6 @@
 """Training samples for a top-down network: one person a crop."""
 
+import cv2
 import numpy as np
 from numpy.random import Generator
 
@@ -8,7 +9,7 @@ from featherpose.datasets.dataset import ABSENT, Dataset, Picture
 from featherpose.geometry import Array, Size
 from featherpose.inference.heatmaps import CODECS
 from featherpose.inference.record import PADDING
-from featherpose.training import augment
+from featherpose.training import augment, occlusion
 from featherpose.training.recipes import Recipe
 
 
@@ -46,13 +47,38 @@ class Crops:
         box = box + np.tile(rng.uniform(-1, 1, 2) * recipe.shift * (box[2:] - box[:2]), 2)
         padding = PADDING * rng.uniform(*recipe.scale)
         matrix = geometry.crop(box, size, padding, *augment.turn(recipe, self.skeleton, rng))
-        image = augment.recolour(self.store.warp(picture, matrix, size), recipe, rng)
-        if rng.random() < recipe.erase:
-            width, height = (rng.uniform(0.15, 0.4, 2) * size).astype(int)
-            x, y = rng.integers(size[0] - width), rng.integers(size[1] - height)
-            image[y : y + height, x : x + width] = rng.integers(256, size=3)
+        if recipe.stretch:
+            gain = (1 + recipe.stretch) ** rng.uniform(-0.5, 0.5)
+            matrix = matrix * [[gain], [1 / gain]]
+            matrix[:, 2] += (np.array(size) - 1) / 2 * [1 - gain, 1 - 1 / gain]
+        image = self.store.warp(picture, matrix, size)
         bounds = geometry.frame_box(size)
-        return image, *augment.move_points(points, visibility, matrix, bounds, self.skeleton)
+        points, visibility = augment.move_points(points, visibility, matrix, bounds, self.skeleton)
+
+        if recipe.neighbour and (visibility > ABSENT).any() and rng.random() < recipe.neighbour:
+            other, mask = self._neighbour(size, rng)
+            if rng.random() < 0.5:  # they stand behind
+                mask *= 1 - occlusion.silhouette(points, visibility, self.skeleton, size)
+            image = cv2.blendLinear(other, image, mask, 1 - mask)
+            visibility = occlusion.hidden_under(mask, points, visibility)
+        image = augment.recolour(image, recipe, rng)
+        if rng.random() < recipe.erase:
+            mask = occlusion.patch(size, rng)
+            image[mask] = rng.integers(256, size=3)
+            visibility = occlusion.hidden_under(mask, points, visibility)
+        return image, points, visibility
+
+    def _neighbour(self, size: Size, rng: Generator) -> tuple[Array, Array]:
+        """Anybody, and their mask, off centre so that it stays plain whom the crop is about."""
+        everybody = self.extra if self.extra and rng.random() < 0.3 else self.people
+        picture, person = everybody[rng.integers(len(everybody))]
+        turn = augment.turn(self.recipe, self.skeleton, rng)
+        matrix = geometry.crop(picture.boxes[person], size, rng.uniform(0.9, 1.6), *turn)
+        across = rng.choice([-1, 1]) * rng.uniform(0.2, 0.5)
+        matrix[:, 2] += np.array([across, rng.uniform(-0.15, 0.35)]) * size
+        points = geometry.transform(matrix, picture.keypoints[person])
+        mask = occlusion.silhouette(points, picture.visibility[person], self.skeleton, size)
+        return self.store.warp(picture, matrix, size), mask
 
     def _empty_region(self, rng: Generator) -> tuple[Picture, Array] | None:
         """A box that holds little of anybody, so that the network learns to doubt false boxes."""

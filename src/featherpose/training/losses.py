@@ -18,7 +18,6 @@ from featherpose.training.recipes import Recipe
 Batch = dict[str, Tensor]
 Terms = dict[str, Tensor]
 
-_HIDDEN_SCORE = 0.7  # what a labelled but hidden point should score, beside 1 for a visible one
 _LEVEL_WEIGHTS = (4.0, 1.0, 0.25, 0.06)
 
 
@@ -26,8 +25,10 @@ def _mean(values: Tensor, weights: Tensor) -> Tensor:
     return (values * weights).sum() / weights.sum().clamp(min=1e-3)
 
 
-def _presence(logits: Tensor, visibility: Tensor, weights: Tensor | float = 1.0) -> Tensor:
-    target = torch.where(visibility == HIDDEN, _HIDDEN_SCORE, (visibility > ABSENT).float())
+def _presence(
+    logits: Tensor, visibility: Tensor, hidden: float, weights: Tensor | float = 1.0
+) -> Tensor:
+    target = torch.where(visibility == HIDDEN, hidden, (visibility > ABSENT).float())
     return _mean(cross_entropy(logits, target, reduction="none"), (visibility != UNKNOWN) * weights)
 
 
@@ -41,7 +42,7 @@ def top_down_loss(heatmaps: Tensor, batch: Batch, recipe: Recipe) -> Terms:
     position = log_total + (torch.xlogy(target, target) - target * heatmaps).sum(2)
     return {
         "position": _mean(position, labelled),
-        "presence": _presence(log_total, batch["visibility"]),
+        "presence": _presence(log_total, batch["visibility"], recipe.hidden_score),
     }
 
 
@@ -65,7 +66,9 @@ def one_stage_loss(found: Candidates, batch: Batch, recipe: Recipe, sigmas: Tens
     box = _mean(BOX_LOSSES[recipe.box_loss](found.boxes[mine], batch["boxes"][theirs]), weights)
     oks = _mean(1 - keypoint_similarity(points, truth, areas, sigmas), point_weights)
     distance = recipe.distance_loss * _mean(distance, point_weights)
-    presence = _presence(found.keypoint_logits[mine], visibility, weights[:, None])
+    presence = _presence(
+        found.keypoint_logits[mine], visibility, recipe.hidden_score, weights[:, None]
+    )
 
     if anchored:
         levels = [found.strides[:, 0] == stride for stride in found.strides.unique()]

@@ -40,6 +40,7 @@ class Recipe:
 
     box_loss: Literal["eiou", "ciou"] = "eiou"
     distance_loss: float = 1.0  # weight of the keypoint term that, unlike OKS, never saturates
+    hidden_score: float = 0.7  # what a labelled but hidden point should score; a visible one, 1
     codec: Literal["softmax", "gaussian", "gaussian-udp", "gaussian-dark", "gaussian-udp-dark"] = (
         "softmax"
     )
@@ -57,6 +58,8 @@ class Recipe:
     focus: bool = True  # one-stage: aim each tile at somebody, so that small canvases suffice
     half_body: float = 0.0  # chance of a close-up of the upper or the lower body
     erase: float = 0.0  # top-down: chance of a patch over part of the person
+    neighbour: float = 0.0  # top-down: chance of somebody else, pasted beside the person
+    stretch: float = 0.0  # top-down: how much wider or narrower a person may become, as a share
     nobody: float = 0.0  # top-down: share of crops that show no person
 
     @property
@@ -129,6 +132,14 @@ _ENLARGED_TOP_DOWN = replace(
     extra=0.22,
     erase=0.25,
 )
+_DEEPENED_TOP_DOWN = replace(
+    _ENLARGED_TOP_DOWN,
+    switches={"depths": [1, 2, 1, 0]},
+    hidden_score=0.5,
+    extra=0.28,
+    neighbour=0.45,
+    stretch=0.15,
+)
 _FINE_TUNE: dict[str, Any] = {
     "start": "default",
     "fit_to_data": True,
@@ -188,6 +199,7 @@ RECIPES: dict[str, tuple[Recipe, ...]] = {
     "polish-one-stage": (_POLISHED_ONE_STAGE,),
     "polish-top-down": (_POLISHED_TOP_DOWN,),
     "enlarge-top-down": (_ENLARGED_TOP_DOWN,),
+    "deepen-top-down": (_DEEPENED_TOP_DOWN,),
     "ghostpose-n": (replace(_ONE_STAGE, optimiser="muon"),),
     "bdenet-n": (replace(_TOP_DOWN, optimiser="muon"),),
     "ghostpose-s": (_YOLO_POSE,),

@@ -53,12 +53,13 @@ def _mostly_upright(data: Dataset) -> bool:
 def _adapted(recipe: Recipe, data: Dataset, other_network: bool) -> Recipe:
     if recipe.start not in _FRESH:
         record, source = _source(recipe)
-        if recipe.switches or other_network:
+        if recipe.switches.keys() - {"depths"} or other_network:
             raise FeatherposeError(
-                "Fine-tuning keeps its model's network and switches. To change them, choose a "
-                "--recipe that starts afresh."
+                "Fine-tuning keeps its model's network and switches, except for `depths`. To "
+                "change them, choose a --recipe that starts afresh."
             )
-        kept = {"network": source.network, "switches": source.switches, "codec": source.codec}
+        switches = source.switches | recipe.switches
+        kept = {"network": source.network, "switches": switches, "codec": source.codec}
         if recipe.start not in bundled_names():
             kept["start"] = os.path.abspath(recipe.start)
         recipe = override(recipe, kept, "setting")
@@ -106,7 +107,8 @@ def build(recipe: Recipe, skeleton: Skeleton, seed: int, weights: bool) -> nn.Mo
         record, source = _source(recipe)
         path = locate(recipe.start).parent / source.file
         old = read_weights(path) if path.suffix == ".onnx" else {}
-        if any(name not in old for name, _ in network.named_parameters()):
+        names = (name for name, _ in network.named_parameters())
+        if any(name not in old for name in names if not name.startswith("residuals.")):
             raise FeatherposeError(
                 f"{recipe.start}: an export cannot be fine-tuned. Start from its source."
             )
