@@ -10,10 +10,12 @@ from PIL import Image, ImageOps
 from scoring import scoring_parser
 
 import featherpose
+from featherpose import geometry
 from featherpose.datasets.opening import open_dataset
 from featherpose.evaluation import metrics, protocols
 
 NEAR = 0.1  # in longer sides of the box: a point any farther off is lost, not just imprecise
+CLOSE = 0.2  # the IoU with another person's box from which the two stand side by side
 
 parser = scoring_parser(__doc__)
 parser.add_argument("--worst", help="draw the 18 worst pictures here, then 18 from among the rest")
@@ -57,6 +59,12 @@ def without_false_people() -> list:
     return [poses[sorted(rows)] for poses, rows in zip(found, kept, strict=True)]
 
 
+def side_by_side(pair: metrics.Pair) -> bool:
+    picture = data.pictures[pair.picture]
+    overlaps = geometry.box_iou(picture.boxes[[pair.person]], picture.boxes)[0] * ~picture.crowd
+    return bool(np.delete(overlaps, pair.person).max(initial=0) > CLOSE)
+
+
 print(f"{data.name}: {len(pairs)} people, {sum(p.guess is None for p in pairs)} of them missed")
 report("as it is", found)
 for kind in ("imprecise points", "lost points", "swapped sides"):
@@ -64,6 +72,9 @@ for kind in ("imprecise points", "lost points", "swapped sides"):
 report("false people", without_false_people())
 if model.cascade.top_down:
     report("true boxes", protocols.predict_all(model.cascade, data, protocols.true_boxes(data)))
+for name, close in (("apart", False), ("side by side", True)):
+    oks = np.array([pair.oks for pair in pairs if side_by_side(pair) == close])
+    print(f"{name}: {len(oks)} people, {(oks >= 0.5).mean():.0%} found at an OKS of 0.5")
 
 if arguments.worst:
     scores = {pair.picture: [] for pair in pairs}
