@@ -14,7 +14,16 @@ from featherpose.inference.heatmaps import CODECS
 from featherpose.inference.one_stage import _snap
 from featherpose.inference.record import BUNDLED, Record, locate
 from featherpose.networks import create
-from featherpose.training import assignment, augment, export, losses, occlusion, recipes, start
+from featherpose.training import (
+    assignment,
+    augment,
+    export,
+    losses,
+    occlusion,
+    recipes,
+    start,
+    validation,
+)
 from featherpose.training.batches import Batches
 from featherpose.training.ranks import Ranks
 from featherpose.training.task import Task
@@ -177,7 +186,8 @@ def one_person(head_to_feet):
 )
 def test_crops_are_turned_upright_only_if_the_data_stands(head_to_feet, changes, upright):
     placer = recipes.choose("fine-tune", changes)[1]
-    assert start.resolve(placer, one_person(head_to_feet), changes).test_upright is upright
+    placer = start.resolve(placer, one_person(head_to_feet), changes)
+    assert validation.network_record(placer).upright is upright
 
 
 def test_a_close_up_scene_leaves_out_part_of_the_body():

@@ -28,6 +28,7 @@ def network_record(recipe: Recipe) -> NetworkRecord:
         size=size,
         stride=config.stride,
         padding=recipe.test_padding,
+        upright=recipe.test_upright,
         codec=recipe.codec,
     )
 
