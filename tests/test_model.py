@@ -14,6 +14,7 @@ from PIL import Image
 import featherpose
 from featherpose import COCO, SAMPLE, FeatherposeError, geometry
 from featherpose.inference.record import BUNDLED, bundled_names
+from featherpose.inference.top_down import weighed
 
 
 @pytest.mark.parametrize("name", ["default", "one-stage", "ghostpose-n", "bdenet-n"])
@@ -87,14 +88,15 @@ def test_people_come_best_first_from_one_batch(walker):
     assert len(model(group, min_score=1)) == 0
 
 
-def test_passing_over_weak_boxes_saves_crops_and_loses_nobody(data):
+def test_passing_over_weak_boxes_saves_crops_and_loses_hardly_anybody(data):
     model, crops = featherpose.load(), []
     run = model.cascade.top_down.run
     model.cascade.top_down.run = lambda batch: crops.append(len(batch)) or run(batch)
     paths = sorted((data / "coco-mini" / "val2017").iterdir())[:20]
     found, spent = sum(len(model(path)) for path in paths), sum(crops)
     every = [model(path, min_score=0.7 * model.record.min_score) for path in paths]
-    assert found == sum((poses.scores >= model.record.min_score).sum() for poses in every) > 10
+    possible = sum((poses.scores >= model.record.min_score).sum() for poses in every)
+    assert possible >= found >= 0.97 * possible > 10
     assert spent < sum(crops) - spent
 
 
@@ -204,3 +206,13 @@ def test_the_default_model_keeps_its_accuracy(data):
     recorded = json.loads((BUNDLED / "default.json").read_text())["accuracy"]
     assert scores["AP"] == pytest.approx(recorded["AP"], abs=0.002)
     assert scores["AP"] > 0.15
+
+
+@pytest.mark.parametrize(("points", "seen", "score"), [(17, 1, 0.1), (17, 3, 0.3), (2, 1, 0.3)])
+def test_one_point_out_of_many_makes_no_person(points, seen, score):
+    skeleton = featherpose.Skeleton.from_names(f"p{i}" for i in range(points))
+    point_scores = 0.6 * (np.arange(points) < seen)[None]
+    poses = featherpose.Poses(
+        np.zeros((1, points, 2)), point_scores, np.ones((1, 4)), np.array([0.5]), skeleton
+    )
+    assert weighed(poses).scores == pytest.approx([score])

@@ -1,5 +1,6 @@
 """Prepare, run and decode for a top-down network: one crop a person, all in one batch."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -69,7 +70,11 @@ class TopDown:
 
 
 def weighed(poses: Poses) -> Poses:
-    """Multiply each person's score by the mean of their point scores above 0.2, or else by 0."""
+    """Multiply each person's score by the mean of their point scores above 0.2.
+
+    One or two points out of many may be a chair's "knee", so the mean is over at least a few.
+    """
+    few = min(3, math.ceil(len(poses.skeleton) / 6))
     counted = poses.keypoint_scores > 0.2
-    mean = (poses.keypoint_scores * counted).sum(1) / np.maximum(counted.sum(1), 1)
+    mean = (poses.keypoint_scores * counted).sum(1) / np.maximum(counted.sum(1), few)
     return replace(poses, scores=poses.scores * mean)
