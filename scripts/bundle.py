@@ -35,7 +35,10 @@ for run in arguments.runs:
     source = Record.read(locate(run))
     for kind in source.networks.keys() - networks.keys():
         network = source.networks[kind]
-        networks[kind] = replace(network, file=f"{network.network}.onnx")
+        training = network.training
+        if training["start"] not in ("nothing", "imagenet"):
+            training = training | {"start": "an earlier round"}
+        networks[kind] = replace(network, file=f"{network.network}.onnx", training=training)
         shutil.copyfile(run / network.file, BUNDLED / networks[kind].file)
 
 path = bundled_record(arguments.name)

@@ -17,8 +17,8 @@ import featherpose
 from featherpose.media.sources import read_frames
 
 IMAGES = Path(__file__).resolve().parent.parent / "docs" / "images"
-WALK = slice(828, 866)  # a man turns from the table and walks off
-HARD = (72, 190, 560, 864)
+WALK = slice(404, 442)  # a man turns from the table and walks off
+HARD = (72, 832, 560, 864)
 GALLERY = (100, 560, 830)
 
 model, clip = featherpose.load(), Path(sys.argv[1]) / "one-by-one.mp4"
@@ -26,7 +26,7 @@ drawn = featherpose.draw(featherpose.SAMPLE, model(featherpose.SAMPLE))
 Image.fromarray(drawn).save(IMAGES / "sample.jpg", quality=88, subsampling=0)
 
 wanted = {*HARD, *GALLERY, *range(WALK.start, WALK.stop)}
-frames = {i: image for i, _, image in islice(read_frames(clip, 10), WALK.stop) if i in wanted}
+frames = {i: image for i, _, image in islice(read_frames(clip, 10), max(wanted) + 1) if i in wanted}
 walk = [frames[i] for i in range(WALK.start, WALK.stop)]
 
 first, *rest = (
