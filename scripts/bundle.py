@@ -14,6 +14,7 @@ from pathlib import Path
 import featherpose
 from featherpose.inference.record import BUNDLED, Record, bundled_record, locate
 from featherpose.networks.catalogue import configure
+from featherpose.training.start import FRESH
 
 TERMS = (
     "Apache-2.0, as far as our own rights go. Trained on COCO train2017 (annotations CC BY 4.0; "
@@ -36,7 +37,7 @@ for run in arguments.runs:
     for kind in source.networks.keys() - networks.keys():
         network = source.networks[kind]
         training = network.training
-        if training["start"] not in ("nothing", "imagenet"):
+        if training["start"] not in FRESH:
             training = training | {"start": "an earlier round"}
         networks[kind] = replace(network, file=f"{network.network}.onnx", training=training)
         shutil.copyfile(run / network.file, BUNDLED / networks[kind].file)

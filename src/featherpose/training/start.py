@@ -21,7 +21,7 @@ from featherpose.skeleton import Skeleton
 from featherpose.training.export import read_weights
 from featherpose.training.recipes import Recipe
 
-_FRESH = ("nothing", "imagenet")
+FRESH = ("nothing", "imagenet")
 _CROPS = ((96, 192), (128, 160), (160, 160), (160, 128), (192, 96))
 
 
@@ -51,7 +51,7 @@ def _mostly_upright(data: Dataset) -> bool:
 
 
 def _adapted(recipe: Recipe, data: Dataset, other_network: bool) -> Recipe:
-    if recipe.start not in _FRESH:
+    if recipe.start not in FRESH:
         record, source = _source(recipe)
         if recipe.switches.keys() - {"depths"} or other_network:
             raise FeatherposeError(
@@ -103,7 +103,7 @@ def build(recipe: Recipe, skeleton: Skeleton, seed: int, weights: bool) -> nn.Mo
     network = recipe.config.build(len(skeleton), weights and recipe.start == "imagenet")
     if recipe.config.kind == "top-down" and recipe.codec == "softmax":
         nn.init.constant_(network.get_parameter("points.bias"), -5.0)  # "not here" starts plausible
-    if weights and recipe.start not in _FRESH:
+    if weights and recipe.start not in FRESH:
         record, source = _source(recipe)
         path = locate(recipe.start).parent / source.file
         old = read_weights(path) if path.suffix == ".onnx" else {}
