@@ -54,6 +54,21 @@ def test_fine_tuning_gives_a_model_that_every_command_accepts(fine_tuned, toy, c
     assert featherpose.evaluate(toy, fine_tuned)["AP"] == model.record.accuracy["AP"] > 0.3
 
 
+def test_a_run_can_mend_extra_labels_only_with_a_model_that_knows_the_points(
+    fine_tuned, toy, tmp_path
+):
+    settings = {"size": [64, 64], "batch": 4}
+    options = {"recipe": "mend-top-down", "extra": [toy], "samples": 8}
+    with pytest.raises(FeatherposeError, match="mend needs"):
+        featherpose.train(toy, tmp_path / "run", settings=settings, **options)
+    run = featherpose.train(
+        toy, tmp_path / "run", settings=settings | {"start": fine_tuned}, **options
+    )
+    model, picture = featherpose.load(run), toy / "images" / "train" / "train0.png"
+    first, second = (model(picture, boxes=[[30, 20, 100, 80]]).keypoints for _ in range(2))
+    assert (first == second).all()  # no block is dropped in the exported network
+
+
 def test_the_run_folder_is_complete_and_names_stay_text(fine_tuned):
     for pattern in ("settings.json", "checkpoints/one-stage.safetensors", "logs/top-down/events.*"):
         assert list(fine_tuned.glob(pattern))

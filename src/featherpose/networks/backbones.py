@@ -66,6 +66,14 @@ class TimmBackbone(nn.Module):
         features = self.model(x)
         return [features[i] for i in self.levels]
 
+    def drop_paths(self, chance: float) -> None:
+        """Stochastic depth (Huang et al., 2016), rising to `chance` at the last block."""
+        from timm.layers import DropPath
+
+        blocks = [block for block in self.model.modules() if hasattr(block, "drop_path")]
+        for depth, block in enumerate(blocks, 1):
+            block.drop_path = DropPath(chance * depth / len(blocks))
+
     def early_layers(self) -> list[nn.Module]:
         """Every layer up to the stride-4 features: generic filters, and the costliest to train."""
         names = [name for name, _ in self.model.named_modules()]

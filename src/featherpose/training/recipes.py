@@ -36,6 +36,7 @@ class Recipe:
     warmup: float = 0.03  # share of the run
     weight_decay: float = 0.05
     ema: float = 0.998
+    drop_path: float = 0.0  # chance of skipping a timm backbone's last block; less for earlier ones
     freeze: bool = False  # a timm backbone's layers up to stride 4, and its 5x5 depthwise filters
 
     box_loss: Literal["eiou", "ciou"] = "eiou"
@@ -54,6 +55,7 @@ class Recipe:
     hsv: tuple[float, float, float] = (0.015, 0.5, 0.35)
     degrade: float = 0.15  # chance of grey, and of blur
     extra: float = 0.25  # share of samples from `--extra` datasets
+    mend: bool = False  # let the model that is fine-tuned refine and complete their labels
     mosaic: float = 0.0  # one-stage
     focus: bool = True  # one-stage: aim each tile at somebody, so that small canvases suffice
     half_body: float = 0.0  # chance of a close-up of the upper or the lower body
@@ -140,6 +142,7 @@ _DEEPENED_TOP_DOWN = replace(
     neighbour=0.45,
     stretch=0.15,
 )
+_MENDED_TOP_DOWN = replace(_DEEPENED_TOP_DOWN, mend=True, extra=0.35, drop_path=0.15)
 _FINE_TUNE: dict[str, Any] = {
     "start": "default",
     "fit_to_data": True,
@@ -200,6 +203,7 @@ RECIPES: dict[str, tuple[Recipe, ...]] = {
     "polish-top-down": (_POLISHED_TOP_DOWN,),
     "enlarge-top-down": (_ENLARGED_TOP_DOWN,),
     "deepen-top-down": (_DEEPENED_TOP_DOWN,),
+    "mend-top-down": (_MENDED_TOP_DOWN,),
     "ghostpose-n": (replace(_ONE_STAGE, optimiser="muon"),),
     "bdenet-n": (replace(_TOP_DOWN, optimiser="muon"),),
     "ghostpose-s": (_YOLO_POSE,),

@@ -21,6 +21,7 @@ from featherpose.training import loop, recipes, start, validation
 from featherpose.training.export import write_onnx
 from featherpose.training.finish import finish
 from featherpose.training.gathering import gather
+from featherpose.training.mending import mend_extra
 from featherpose.training.ranks import Ranks, joined
 from featherpose.training.recipes import Recipe
 from featherpose.training.settings import Request, Settings, digest
@@ -83,9 +84,7 @@ def train(
             raise FeatherposeError(
                 f"{run}: the labels have changed since it began. Start a new run."
             )
-        tasks = [
-            _task(each, learn, run, request, _workers(workers, ranks)) for each in plan.recipes
-        ]
+        tasks = [_task(each, learn, run, request, ranks, workers, threads) for each in plan.recipes]
         if any(each.batch < 2 * ranks.count for each in plan.recipes):
             raise FeatherposeError(
                 f"{ranks.count} ranks need --set batch={2 * ranks.count} or more."
@@ -112,10 +111,20 @@ def _workers(asked: int | None, ranks: Ranks) -> int:
     return 0 if ranks.device.type != "cuda" else min(14, max(1, available_cores() // local - 1))
 
 
-def _task(recipe: Recipe, data: Dataset, run: Path, request: Request, workers: int) -> Task:
+def _task(
+    recipe: Recipe,
+    data: Dataset,
+    run: Path,
+    request: Request,
+    ranks: Ranks,
+    workers: int | None,
+    threads: int | None,
+) -> Task:
     fresh = not loop.checkpoint_path(run, recipe.config.kind).exists()
     network = start.build(recipe, data.skeleton, request.seed or 0, weights=fresh)
-    return Task(recipe, data, network, workers)
+    if recipe.mend:
+        data = mend_extra(data, start.teacher(recipe, data.skeleton, threads), ranks.leads)
+    return Task(recipe, data, network, _workers(workers, ranks))
 
 
 def _budgets(request: Request, tasks: list[Task], held_out: int) -> list[loop.Budget]:

@@ -13,8 +13,10 @@ from torch import Tensor, nn
 
 from featherpose.datasets.dataset import ABSENT, Dataset
 from featherpose.errors import FeatherposeError
+from featherpose.inference.cascade import Cascade
 from featherpose.inference.compass import Compass
 from featherpose.inference.record import NetworkRecord, Record, bundled_names, locate
+from featherpose.model import load
 from featherpose.networks.heads import AnchorHead
 from featherpose.options import override
 from featherpose.skeleton import Skeleton
@@ -30,6 +32,21 @@ def _source(recipe: Recipe) -> tuple[Record, NetworkRecord]:
     if kind not in record.networks:
         raise FeatherposeError(f"{recipe.start}: has no {kind} network to start from")
     return record, record.networks[kind]
+
+
+def teacher(recipe: Recipe, skeleton: Skeleton, threads: int | None) -> Cascade:
+    """The model that is fine-tuned, to mend labels with."""
+    model = None if recipe.start in FRESH else load(recipe.start, threads=threads)
+    if (
+        not model
+        or not model.cascade.top_down
+        or _shared(model.skeleton, skeleton) != list(range(len(model.skeleton)))
+    ):
+        raise FeatherposeError(
+            "mend needs --from a model that has a top-down network, and the data's points in their "
+            "order."
+        )
+    return model.cascade
 
 
 def resolve(recipe: Recipe, data: Dataset, changes: Mapping[str, Any]) -> Recipe:

@@ -38,6 +38,8 @@ class Task:
         self.model = FromPixels(network)
         store = PictureStore(_STORE_BYTES // max(1, readers))
         self.samples = (Crops if self.kind == "top-down" else Scenes)(data, recipe, store)
+        if recipe.drop_path and isinstance(network.backbone, TimmBackbone):
+            network.backbone.drop_paths(recipe.drop_path)
         self.frozen = _costly_layers(network) if recipe.freeze else []
         for layer in self.frozen:
             layer.requires_grad_(False)
