@@ -43,7 +43,8 @@ def smoothing(path: Path) -> None:
 
     Jitter is the mean size of the second difference, for points that move under 0.1 body lengths a
     second. Lag is the median of how far the smooth point trails the raw one along its path, over
-    its speed, for points that move faster than 0.3.
+    its speed, for points that move faster than 0.3. A leap is a second difference of a raw point
+    above 0.1 body lengths.
     """
     tracks = defaultdict(list)
     for frame in model.track(path):
@@ -52,7 +53,7 @@ def smoothing(path: Path) -> None:
             sure = np.where(raw.keypoint_scores[0, :, None] >= 0.3, 1, np.nan)
             row = frame.index, frame.time, length, raw.keypoints[0] * sure, smooth.keypoints[0]
             tracks[int(raw.ids[0])].append(row)
-    before, after, lags = [], [], []
+    before, after, lags, leaps = [], [], [], []
     for rows in tracks.values():
         for start in range(len(rows) - 4):
             index, time, length, raw, smooth = map(
@@ -65,11 +66,13 @@ def smoothing(path: Path) -> None:
             still, moving = speed / length[2] < 0.1, speed / length[2] > 0.3
             for jitter, points in ((before, raw), (after, smooth)):
                 jitter += np.linalg.norm(np.diff(points[1:4], 2, axis=0)[0], axis=1)[still].tolist()
+            bends = np.linalg.norm(np.diff(raw[1:4], 2, axis=0)[0], axis=1) / length[2]
+            leaps += (bends[np.isfinite(speed)] > 0.1).tolist()
             lags += (((raw[2] - smooth[2]) * velocity).sum(1)[moving] / speed[moving] ** 2).tolist()
     print(
         f"{path.name}: {len(tracks)} tracks; "
         f"jitter {np.mean(before):.2f} -> {np.mean(after):.2f} px; "
-        f"lag {1000 * np.median(lags):.0f} ms"
+        f"lag {1000 * np.median(lags):.0f} ms; leaps {np.mean(leaps):.1%}"
     )
 
 

@@ -91,6 +91,18 @@ def test_a_mirrored_output_unflips_onto_the_plain_one(name):
     )
 
 
+@pytest.mark.parametrize(
+    ("share", "weight", "held"), [(0.3, 0.8, True), (0.3, 0, False), (0.03, 1, False)]
+)
+def test_a_hint_settles_a_doubt_but_neither_moves_a_peak_nor_raises_its_score(share, weight, held):
+    codec, size, places = CODECS["softmax"], (96, 128), np.array([[30.0, 50], [70, 50]])
+    weak, strong = codec.encode(places, size)
+    logits = np.log(share * weak + (1 - share) * strong)[None] + 10
+    found, scores = codec.decode(logits, codec.odds(places[:1] + 3, np.array([weight]), size))
+    np.testing.assert_allclose(found[0], places[0 if held else 1], atol=0.5)
+    assert scores[0] == pytest.approx(share if held else 1 - share, abs=0.03)
+
+
 def test_a_map_that_says_not_here_scores_low_and_keeps_its_place():
     codec = CODECS["softmax"]
     found, scores = codec.decode(

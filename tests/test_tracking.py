@@ -24,7 +24,8 @@ class Stage:
         self.searches += 1
         return self.people
 
-    def place(self, image, size, boxes, scores):
+    def place(self, image, size, boxes, scores, hints):
+        self.hints = hints
         overlap = geometry.box_iou(boxes, self.people.boxes)
         poses = figures(*[(0, 0)] * len(boxes), score=0)
         for i, row in enumerate(overlap):
@@ -87,6 +88,38 @@ def test_the_one_stage_network_rests():
 
 def test_a_newcomer_does_not_push_out_a_known_person():
     assert play(lambda t: [300 if t > 1 else None, 100], 3, max_people=1).ids == {1: [1]}
+
+
+def test_known_people_get_hints_that_fade_and_strangers_get_none():
+    stage, image = Stage(), np.zeros((140, 500, 3), np.uint8)
+    tracker = Tracker(stage, COCO, 0.3, 9, False)
+    stage.people = known = figures((100, 20))
+    tracker.update(image, 0)
+    assert stage.hints is None
+    tracker.update(image, 0.03)
+    assert stage.hints.keypoint_scores.min() > 0.8
+    stage.people = figures((110, 20), (100, 20), (300, 20))
+    tracker.update(image, 0.5)
+    np.testing.assert_allclose(stage.hints.keypoints[1], known.keypoints[0])
+    assert 0 < stage.hints.keypoint_scores[1].max() < 0.3
+    assert not stage.hints.keypoint_scores[[0, 2]].any()
+
+
+def test_hints_steer_the_top_down_network_in_the_pictures_own_pixels(model):
+    places = np.array([[40.0, 60], [120, 60]])  # in the crop
+
+    def torn(crops):
+        maps = model.cascade.top_down.codec.encode(places, crops.shape[2:0:-1]).sum(0)
+        return [np.tile(np.log(maps), (len(crops), 17, 1, 1))]
+
+    cascade, people = model.cascade.wrapped(lambda *_: torn), figures((100, 20), (300, 20))
+    network = cascade.top_down.record
+    for row, place in enumerate(places):
+        crop = geometry.crop(people.boxes[row], network.size, network.padding)
+        people.keypoints[row] = geometry.transform(geometry.invert(crop), place)
+    image = np.zeros((140, 500, 3), np.uint8)
+    found = cascade.place(image, (500, 140), people.boxes, people.scores, hints=people)
+    np.testing.assert_allclose(found.keypoints, people.keypoints, atol=0.5)
 
 
 def filtered(signal, fps):

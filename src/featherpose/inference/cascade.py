@@ -52,13 +52,19 @@ class Cascade:
         return self.one_stage(image, size, min_score, most, snap=self.top_down is None)
 
     def place(
-        self, image: Array, size: Size, boxes: Array, scores: Array, flip_test: bool = False
+        self,
+        image: Array,
+        size: Size,
+        boxes: Array,
+        scores: Array,
+        flip_test: bool = False,
+        hints: Poses | None = None,
     ) -> Poses:
         if self.top_down is None:
             raise FeatherposeError(
                 "Given boxes and the flip test need a top-down network, and this model has none."
             )
-        return self.top_down(image, size, boxes, scores, flip_test)
+        return self.top_down(image, size, boxes, scores, flip_test, hints)
 
     def __call__(
         self, image: Array, size: Size, min_score: float, most: int, flip_test: bool = False

@@ -7,6 +7,9 @@ from featherpose.geometry import Array, Size
 
 STRIDE = 4
 
+_RADIUS = 2  # cells
+_HINT_ODDS = 12.0  # a peak beside a sure hint wins, unless another is this many times as likely
+
 
 def to_cells(pixels: Array) -> Array:
     """Pixels of a network's input as cells of its heatmap. Both grids span the same area."""
@@ -17,18 +20,23 @@ def to_pixels(cells: Array) -> Array:
     return (cells + 0.5) * STRIDE - 0.5
 
 
+def _exp(x: Array) -> Array:
+    return np.exp(np.maximum(x, -30))  # tinier values, or their products, are denormal and slow
+
+
 def _gaussians(cells: Array, size: Size, sigma: float) -> Array:
-    across, down = (
-        np.exp(-((np.arange(side // STRIDE) - cells[..., axis, None]) ** 2) / (2 * sigma**2))
-        for axis, side in enumerate(size)
-    )
-    return down.astype(np.float32)[..., :, None] * across.astype(np.float32)[..., None, :]
+    gaps = (np.arange(side // STRIDE) - cells[..., axis, None] for axis, side in enumerate(size))
+    across, down = (_exp(-0.5 * (gap / sigma) ** 2).astype(np.float32) for gap in gaps)
+    return down[..., :, None] * across[..., None, :]
 
 
-def _around_peaks(maps: Array, radius: int, fill: float) -> tuple[Array, Array]:
+def _around_peaks(
+    maps: Array, radius: int, fill: float, odds: Array | None = None
+) -> tuple[Array, Array]:
     """The (M, 2) peak cells of (M, H, W) maps, and the square of values around each."""
     count, height, width = maps.shape
-    y, x = np.divmod(maps.reshape(count, height * width).argmax(1), width)
+    ranked = maps if odds is None else maps * odds.reshape(maps.shape)
+    y, x = np.divmod(ranked.reshape(count, height * width).argmax(1), width)
     steps = np.arange(-radius, radius + 1)
     rows, columns = y[:, None, None] + steps[:, None], x[:, None, None] + steps
     values = maps[np.arange(count)[:, None, None], rows % height, columns % width]
@@ -36,19 +44,19 @@ def _around_peaks(maps: Array, radius: int, fill: float) -> tuple[Array, Array]:
     return np.stack([x, y], 1), np.where(within, values, fill)
 
 
-def local_mean(logits: Array, radius: int = 2) -> tuple[Array, Array, Array]:
+def local_mean(logits: Array, odds: Array | None = None) -> tuple[Array, Array, Array]:
     """Read (..., H, W) logits as one distribution a map.
 
     Gives the mean cell around the peak, the probability that lies there, and the log of the sum
-    that normalises the map.
+    that normalises the map. `odds` for each cell bear on which peak is taken, and on nothing else.
     """
     maps = logits.reshape(-1, *logits.shape[-2:])
     top = maps.max((1, 2), keepdims=True)
-    weights = np.exp(np.maximum(maps - top, -30))  # tinier values are denormal, and slow
+    weights = _exp(maps - top)
     total = weights.sum((1, 2))
-    peaks, window = _around_peaks(weights, radius, 0.0)
+    peaks, window = _around_peaks(weights, _RADIUS, 0.0, odds)
     near = window.sum((1, 2))
-    steps = np.arange(-radius, radius + 1)
+    steps = np.arange(-_RADIUS, _RADIUS + 1)
     cells = peaks + np.stack([window.sum(1) @ steps, window.sum(2) @ steps], 1) / near[:, None]
     shape = logits.shape[:-2]
     log_total = np.log(total) + top[:, 0, 0]
@@ -67,9 +75,16 @@ class SoftmaxCodec:
         maps = _gaussians(to_cells(points), size, self.sigma)
         return maps / np.maximum(maps.sum((-2, -1), keepdims=True), 1e-9)
 
-    def decode(self, heatmaps: Array) -> tuple[Array, Array]:
-        cells, near, log_total = local_mean(heatmaps)
+    def decode(self, heatmaps: Array, odds: Array | None = None) -> tuple[Array, Array]:
+        cells, near, log_total = local_mean(heatmaps, odds)
         return to_pixels(cells), near / (1 + np.exp(-log_total.clip(-30, 30)))
+
+    def odds(self, hints: Array, weights: Array, size: Size) -> Array:
+        """Odds for `decode` that favour the peaks near (..., 2) `hints`, by weights from 0 to 1."""
+        odds = _gaussians(to_cells(hints), size, _RADIUS)
+        odds *= _HINT_ODDS * weights.astype(np.float32)[..., None, None]
+        odds += 1
+        return odds
 
     def unflip(self, heatmaps: Array) -> Array:
         return heatmaps[..., ::-1]

@@ -1,6 +1,7 @@
 """Prepare, run and decode for a top-down network: one crop a person, all in one batch."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from featherpose import geometry
 from featherpose.geometry import Array, Size
 from featherpose.inference.compass import Compass
-from featherpose.inference.heatmaps import CODECS
+from featherpose.inference.heatmaps import CODECS, SoftmaxCodec
 from featherpose.inference.record import NetworkRecord
 from featherpose.inference.runtime import Run
 from featherpose.media.warp import warp
@@ -24,26 +25,43 @@ class TopDown:
         self.codec, self.compass = CODECS[record.codec], Compass(skeleton)
 
     def __call__(
-        self, image: Array, size: Size, boxes: Array, scores: Array, flip_test: bool = False
+        self,
+        image: Array,
+        size: Size,
+        boxes: Array,
+        scores: Array,
+        flip_test: bool = False,
+        hints: Poses | None = None,
     ) -> Poses:
-        """One pose for each box, in the same order."""
+        """One pose for each box, in the same order.
+
+        `hints` holds a pose for each box too. Where a softmax map has rival peaks, the one near the
+        hinted point is favoured, as far as that point's score says.
+        """
         points = np.empty((len(boxes), len(self.skeleton), 2))
         point_scores = np.empty(points.shape[:2])
+
+        def look(rows: Array, turns: Array) -> tuple[Array, Array]:
+            matrices = list(map(self._crop, boxes[rows], turns.tolist()))
+            crops = np.stack([warp(image, matrix, self.record.size, size) for matrix in matrices])
+            heatmaps = self._heatmaps(crops, flip_test)
+            return self._decode(heatmaps, matrices, None if hints is None else hints[rows])
+
         for start in range(0, len(boxes), _MOST_CROPS):
-            part = slice(start, start + _MOST_CROPS)
-            points[part], point_scores[part] = self._surest(image, size, boxes[part], flip_test)
+            rows = np.arange(len(boxes))[start : start + _MOST_CROPS]
+            points[rows], point_scores[rows] = self._surest(look, rows)
         return weighed(Poses(points, point_scores, boxes, scores, self.skeleton))
 
     def _surest(
-        self, image: Array, size: Size, boxes: Array, flip_test: bool
+        self, look: Callable[[Array, Array], tuple[Array, Array]], rows: Array
     ) -> tuple[Array, Array]:
         """A small network can tell which way up a body is, but places joints well only upright."""
-        points, scores = self._batch(image, size, boxes, np.zeros(len(boxes), int), flip_test)
+        points, scores = look(rows, np.zeros_like(rows))
         if not self.record.upright:
             return points, scores
         turns = self.compass.quarter_turns(points, scores)
         if len(again := np.flatnonzero(turns)):
-            turned, new_scores = self._batch(image, size, boxes[again], turns[again], flip_test)
+            turned, new_scores = look(rows[again], turns[again])
             surer = new_scores.sum(1) > scores[again].sum(1)
             points[again[surer]], scores[again[surer]] = turned[surer], new_scores[surer]
         return points, scores
@@ -54,16 +72,22 @@ class TopDown:
             box = np.concatenate([centre - half, centre + half])
         return geometry.crop(box, self.record.size, self.record.padding, -90 * turns)
 
-    def _batch(
-        self, image: Array, size: Size, boxes: Array, turns: Array, flip_test: bool
-    ) -> tuple[Array, Array]:
-        matrices = [self._crop(*pair) for pair in zip(boxes, turns.tolist(), strict=True)]
-        crops = np.stack([warp(image, matrix, self.record.size, size) for matrix in matrices])
+    def _heatmaps(self, crops: Array, flip_test: bool) -> Array:
         [heatmaps] = self.run(crops)
-        if flip_test:
-            [mirrored] = self.run(np.ascontiguousarray(crops[:, :, ::-1]))
-            heatmaps = (heatmaps + self.codec.unflip(mirrored[:, self.skeleton.flip_order])) / 2
-        points, scores = self.codec.decode(heatmaps)
+        if not flip_test:
+            return heatmaps
+        [mirrored] = self.run(np.ascontiguousarray(crops[:, :, ::-1]))
+        return (heatmaps + self.codec.unflip(mirrored[:, self.skeleton.flip_order])) / 2
+
+    def _decode(
+        self, heatmaps: Array, matrices: list[Array], hints: Poses | None
+    ) -> tuple[Array, Array]:
+        if hints is not None and isinstance(self.codec, SoftmaxCodec):
+            hinted = np.stack(list(map(geometry.transform, matrices, hints.keypoints)))
+            odds = self.codec.odds(hinted, hints.keypoint_scores, self.record.size)
+            points, scores = self.codec.decode(heatmaps, odds)
+        else:
+            points, scores = self.codec.decode(heatmaps)
         for person, matrix in zip(points, matrices, strict=True):
             person[:] = geometry.transform(geometry.invert(matrix), person)
         return points, scores

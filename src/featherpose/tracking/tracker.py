@@ -23,6 +23,8 @@ LOST_SECONDS = 2.0
 
 _KEEP = 0.6  # a known person is kept down to this share of the score that a new one needs
 _LEAST_AFFINITY = 0.15
+_SAME_BOX = 0.4  # the IoU from which a box is taken for a known person's
+_HINT_SECONDS = 0.3  # how fast the last frame's points lose their say
 
 
 class Tracker:
@@ -96,7 +98,7 @@ class Tracker:
         found = self._cascade.find(image, size, floor, self._most + 5)
         expected = self._expected(present, time)
         overlap = geometry.box_iou(expected.boxes, found.boxes).max(1, initial=0)
-        missed = [track for track, best in zip(present, overlap, strict=True) if best < 0.4]
+        missed = [track for track, best in zip(present, overlap, strict=True) if best < _SAME_BOX]
         for track in missed:
             track.belief /= 2
         # A weak box matters only if it may be somebody whom we know.
@@ -112,13 +114,24 @@ class Tracker:
         expected = self._expected(tracks, time)
         beliefs = np.concatenate([[track.belief for track in tracks], found.scores])
         boxes = np.concatenate([expected.boxes, found.boxes])
-        poses = self._cascade.place(image, size, boxes, beliefs)
+        poses = self._cascade.place(image, size, boxes, beliefs, hints=self._hints(boxes, time))
         boxes[: len(tracks)] = carried_boxes(expected, poses[: len(tracks)])
         poses = replace(poses, boxes=geometry.clip_boxes(boxes, geometry.frame_box(size)))
         order = np.argsort(-poses.scores, kind="stable")
         order = order[(poses.scores[order] >= _KEEP * self._min_score)]
         order = order[distinct(poses[order])]
         return poses[order], beliefs[order]
+
+    def _hints(self, boxes: Array, time: float) -> Poses | None:
+        """For each box, where its person's points should be by now. A stranger's score 0."""
+        if not self._present or not len(boxes):
+            return None
+        expected = self._expected(self._present, time)
+        overlap = geometry.box_iou(boxes, expected.boxes)
+        whose = overlap.argmax(1)
+        known = (overlap.max(1) >= _SAME_BOX) & (overlap.argmax(0)[whose] == np.arange(len(boxes)))
+        weights = known[:, None] * math.exp((self._time - time) / _HINT_SECONDS)
+        return replace(expected[whose], keypoint_scores=weights * expected.keypoint_scores[whose])
 
     def _expected(self, tracks: list[Track], time: float) -> Poses:
         return Poses.join([self._nobody, *(track.expected(time) for track in tracks)])
