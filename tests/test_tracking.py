@@ -95,7 +95,7 @@ def test_known_people_get_hints_that_fade_and_strangers_get_none():
     tracker = Tracker(stage, COCO, 0.3, 9, False)
     stage.people = known = figures((100, 20))
     tracker.update(image, 0)
-    assert stage.hints is None
+    assert not stage.hints.keypoint_scores.any()
     tracker.update(image, 0.03)
     assert stage.hints.keypoint_scores.min() > 0.8
     stage.people = figures((110, 20), (100, 20), (300, 20))

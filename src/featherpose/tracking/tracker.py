@@ -7,7 +7,7 @@ import numpy as np
 
 from featherpose import geometry
 from featherpose.errors import FeatherposeError
-from featherpose.geometry import Array, Size
+from featherpose.geometry import Array
 from featherpose.inference.cascade import Cascade, distinct, least_box_score, likeness
 from featherpose.media.images import ImageLike, read_image
 from featherpose.poses import Poses
@@ -57,9 +57,10 @@ class Tracker:
 
         pixels = read_image(image)
         self._tracks = [t for t in self._tracks if t.seen >= min(time - LOST_SECONDS, self._time)]
-        poses, beliefs = self._observe(pixels, time)
+        expected = Poses.join([self._nobody, *(track.expected(time) for track in self._tracks)])
+        poses, beliefs = self._observe(pixels, time, expected)
         colours = appearance.limb_colours(pixels, poses)
-        matches = self._match(poses, colours, time)
+        matches = self._match(poses, colours, time, expected)
         shown: list[Track] = []
         # Known people come first, so that a passer-by takes nobody's place under `max_people`.
         for i in sorted(range(len(poses)), key=lambda i: i not in matches):
@@ -80,7 +81,7 @@ class Tracker:
             return self.raw
         return replace(self.raw, keypoints=np.array([track.filter.points for track in shown]))
 
-    def _observe(self, image: Array, time: float) -> tuple[Poses, Array]:
+    def _observe(self, image: Array, time: float, expected: Poses) -> tuple[Poses, Array]:
         """The distinct people in a frame, best first, and the one-stage score behind each."""
         size = image.shape[1], image.shape[0]
         floor = _KEEP * self._min_score
@@ -88,33 +89,36 @@ class Tracker:
             poses = self._cascade(image, size, floor, self._most + 5)
             return poses, poses.scores
         present = self._present
+        ahead = expected[np.array([self._tracks.index(track) for track in present], int)]
+        fade = math.exp((self._time - time) / _HINT_SECONDS)
+        hints = replace(ahead, keypoint_scores=fade * ahead.keypoint_scores)
         # Search now if waiting for one more frame would be too long.
         overdue = time - self._searched + (time - self._time) > SEARCH_SECONDS + 1e-3
         if present and not overdue:
-            poses, beliefs = self._follow(image, size, time, present, self._nobody)
+            poses, beliefs = self._follow(image, present, ahead, self._nobody, hints)
             if len(poses) == len(present):
                 return poses, beliefs
         self._searched = time
         found = self._cascade.find(image, size, floor, self._most + 5)
-        expected = self._expected(present, time)
-        overlap = geometry.box_iou(expected.boxes, found.boxes).max(1, initial=0)
-        missed = [track for track, best in zip(present, overlap, strict=True) if best < _SAME_BOX]
+        overlap = geometry.box_iou(ahead.boxes, found.boxes).max(1, initial=0)
+        rows = np.flatnonzero(overlap < _SAME_BOX)
+        missed = [present[row] for row in rows]
         for track in missed:
             track.belief /= 2
         # A weak box matters only if it may be somebody whom we know.
-        known = geometry.box_iou(found.boxes, self._expected(self._tracks, time).boxes)
-        strong = found.scores >= least_box_score(self._min_score)
-        found = found[strong | (known.max(1, initial=0) > 0.3)]
-        return self._follow(image, size, time, missed, found)
+        known = geometry.box_iou(found.boxes, expected.boxes).max(1, initial=0) > 0.3
+        found = found[known | (found.scores >= least_box_score(self._min_score))]
+        hints = Poses.join([hints[rows], _hints_for(found, hints)])
+        return self._follow(image, missed, ahead[rows], found, hints)
 
     def _follow(
-        self, image: Array, size: Size, time: float, tracks: list[Track], found: Poses
+        self, image: Array, tracks: list[Track], expected: Poses, found: Poses, hints: Poses
     ) -> tuple[Poses, Array]:
-        """Place joints in one batch: where `tracks` should be by now, and in the `found` boxes."""
-        expected = self._expected(tracks, time)
+        """Place joints in one batch: where `tracks` are `expected`, and in the `found` boxes."""
+        size = image.shape[1], image.shape[0]
         beliefs = np.concatenate([[track.belief for track in tracks], found.scores])
         boxes = np.concatenate([expected.boxes, found.boxes])
-        poses = self._cascade.place(image, size, boxes, beliefs, hints=self._hints(boxes, time))
+        poses = self._cascade.place(image, size, boxes, beliefs, hints=hints)
         boxes[: len(tracks)] = carried_boxes(expected, poses[: len(tracks)])
         poses = replace(poses, boxes=geometry.clip_boxes(boxes, geometry.frame_box(size)))
         order = np.argsort(-poses.scores, kind="stable")
@@ -122,25 +126,12 @@ class Tracker:
         order = order[distinct(poses[order])]
         return poses[order], beliefs[order]
 
-    def _hints(self, boxes: Array, time: float) -> Poses | None:
-        """For each box, where its person's points should be by now. A stranger's score 0."""
-        if not self._present or not len(boxes):
-            return None
-        expected = self._expected(self._present, time)
-        overlap = geometry.box_iou(boxes, expected.boxes)
-        whose = overlap.argmax(1)
-        known = (overlap.max(1) >= _SAME_BOX) & (overlap.argmax(0)[whose] == np.arange(len(boxes)))
-        weights = known[:, None] * math.exp((self._time - time) / _HINT_SECONDS)
-        return replace(expected[whose], keypoint_scores=weights * expected.keypoint_scores[whose])
-
-    def _expected(self, tracks: list[Track], time: float) -> Poses:
-        return Poses.join([self._nobody, *(track.expected(time) for track in tracks)])
-
-    def _match(self, poses: Poses, colours: Array, time: float) -> dict[int, Track]:
+    def _match(
+        self, poses: Poses, colours: Array, time: float, expected: Poses
+    ) -> dict[int, Track]:
         """Pair people with tracks, best pair first, by place, pose and colour."""
         if not self._tracks or not len(poses):
             return {}
-        expected = self._expected(self._tracks, time)
         unseen = np.array([time - track.seen for track in self._tracks])[:, None]
         (here, sizes), (there, new_sizes) = _centres(expected.boxes), _centres(poses.boxes)
         # The longer somebody is out of sight, the farther from their path they may be.
@@ -155,6 +146,16 @@ class Tracker:
             matches[int(person)] = self._tracks[track]
             affinity[track], affinity[:, person] = 0, 0
         return matches
+
+
+def _hints_for(found: Poses, hints: Poses) -> Poses:
+    """For each found box, the hint of the person whom it fits best. A stranger's scores 0."""
+    if not len(found) or not len(hints):
+        return replace(found, keypoint_scores=np.zeros_like(found.keypoint_scores))
+    overlap = geometry.box_iou(found.boxes, hints.boxes)
+    whose = overlap.argmax(1)
+    known = (overlap.max(1) >= _SAME_BOX) & (overlap.argmax(0)[whose] == np.arange(len(found)))
+    return replace(hints[whose], keypoint_scores=known[:, None] * hints.keypoint_scores[whose])
 
 
 def _centres(boxes: Array) -> tuple[Array, Array]:
