@@ -18,7 +18,7 @@ from featherpose.media.sources import read_frames
 
 IMAGES = Path(__file__).resolve().parent.parent / "docs" / "images"
 WALK = slice(404, 442)  # a man turns from the table and walks off
-HARD = (72, 832, 560, 864)
+HARD = (188, 824, 560, 864)
 GALLERY = (100, 560, 830)
 
 model, clip = featherpose.load(), Path(sys.argv[1]) / "one-by-one.mp4"
