@@ -84,7 +84,12 @@ def train(
             raise FeatherposeError(
                 f"{run}: the labels have changed since it began. Start a new run."
             )
-        tasks = [_task(each, learn, run, request, ranks, workers, threads) for each in plan.recipes]
+        taught, first = learn, plan.recipes[0]
+        if first.mend:  # a run's recipes share this setting, and the model that they start from
+            taught = mend_extra(learn, start.teacher(first, learn.skeleton, threads), ranks.leads)
+        tasks = [
+            _task(each, taught, run, request, _workers(workers, ranks)) for each in plan.recipes
+        ]
         if any(each.batch < 2 * ranks.count for each in plan.recipes):
             raise FeatherposeError(
                 f"{ranks.count} ranks need --set batch={2 * ranks.count} or more."
@@ -111,20 +116,10 @@ def _workers(asked: int | None, ranks: Ranks) -> int:
     return 0 if ranks.device.type != "cuda" else min(14, max(1, available_cores() // local - 1))
 
 
-def _task(
-    recipe: Recipe,
-    data: Dataset,
-    run: Path,
-    request: Request,
-    ranks: Ranks,
-    workers: int | None,
-    threads: int | None,
-) -> Task:
+def _task(recipe: Recipe, data: Dataset, run: Path, request: Request, workers: int) -> Task:
     fresh = not loop.checkpoint_path(run, recipe.config.kind).exists()
     network = start.build(recipe, data.skeleton, request.seed or 0, weights=fresh)
-    if recipe.mend:
-        data = mend_extra(data, start.teacher(recipe, data.skeleton, threads), ranks.leads)
-    return Task(recipe, data, network, _workers(workers, ranks))
+    return Task(recipe, data, network, workers)
 
 
 def _budgets(request: Request, tasks: list[Task], held_out: int) -> list[loop.Budget]:
