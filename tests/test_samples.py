@@ -11,8 +11,8 @@ from featherpose import COCO, SAMPLE, FeatherposeError, Skeleton, geometry
 from featherpose.datasets.dataset import ABSENT, HIDDEN, UNKNOWN, VISIBLE, Dataset, Picture
 from featherpose.datasets.opening import open_dataset
 from featherpose.inference.heatmaps import CODECS
-from featherpose.inference.one_stage import _snap
 from featherpose.inference.record import BUNDLED, Record, locate
+from featherpose.inference.snapping import snap
 from featherpose.networks import create
 from featherpose.training import (
     assignment,
@@ -135,9 +135,16 @@ def test_anchors_match_at_the_centre_cell_and_its_two_nearest():
 def test_a_point_snaps_to_its_own_peak_and_not_a_neighbours():
     peaks = CODECS["softmax"].encode(np.array([[41.0, 52], [110, 50]]), (160, 128))
     heatmap = np.log(peaks[0] + 2 * peaks[1] + 1e-9)[None]
-    points, certainty = _snap(heatmap, np.array([[48.0, 45]], "f4"), np.array([20, 10, 60, 110]))
-    np.testing.assert_allclose(points[0], (41, 52), atol=0.8)
-    assert certainty[0] > 0.9
+    points, certainty = snap(heatmap, np.array([[48.0, 45]], "f4"), np.array([20, 10, 60, 110]))
+    np.testing.assert_allclose(points[0], (41, 52), atol=1.6)  # the guess pulls a little
+    assert certainty[0] > 0.5
+
+
+def test_one_peak_is_surer_on_a_larger_person():
+    heatmap = np.log(CODECS["softmax"].encode(np.array([[80.0, 64]]), (160, 128)) + 1e-9) / 4
+    point = np.array([[80.0, 64]], "f4")
+    small, large = (snap(heatmap, point, np.array([0, 0, n, n]))[1][0] for n in (40, 300))
+    assert small < 0.4 < 0.8 < large <= 1
 
 
 def test_ranks_share_an_epoch_without_padding():

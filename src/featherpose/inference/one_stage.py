@@ -4,7 +4,7 @@ import numpy as np
 
 from featherpose import geometry
 from featherpose.geometry import Array, Size
-from featherpose.inference.heatmaps import STRIDE, local_mean, to_cells, to_pixels
+from featherpose.inference import snapping
 from featherpose.inference.record import NetworkRecord
 from featherpose.inference.runtime import Run
 from featherpose.media.warp import warp
@@ -13,9 +13,6 @@ from featherpose.skeleton import Skeleton
 
 OUTPUTS = ("boxes", "scores", "keypoints", "keypoint_scores", "heatmaps")
 """The graph's outputs. A network may lack the last."""
-
-SNAP_REACH = 0.25
-"""How far a regressed point looks for its heatmap peak: a sigma, in roots of the box's area."""
 
 _BOX_OVERLAP = 0.65
 _MOST_CANDIDATES = 1000
@@ -40,7 +37,7 @@ class OneStage:
         boxes, points, point_scores = boxes[kept], points[kept], point_scores[kept]
         if snap and heatmaps:
             for i, box in enumerate(boxes):
-                points[i], certainty = _snap(heatmaps[0], points[i], box)
+                points[i], certainty = snapping.snap(heatmaps[0], points[i], box)
                 point_scores[i] *= certainty
 
         back = geometry.invert(matrix)
@@ -48,19 +45,3 @@ class OneStage:
         boxes = geometry.clip_boxes(boxes, geometry.frame_box(size))
         points = geometry.transform(back, points)
         return Poses(points, point_scores, boxes, scores[kept], self.skeleton)
-
-
-def _snap(heatmaps: Array, points: Array, box: Array) -> tuple[Array, Array]:
-    """Move one person's points to the heatmap peaks near them, and say how clear each peak is."""
-    reach = max(1.0, SNAP_REACH * float(geometry.box_area(box)) ** 0.5 / STRIDE)
-    cells = to_cells(points)
-    last = np.array(heatmaps.shape[:0:-1]) - 1
-    left, top = np.clip(cells.min(0) - 2 * reach, 0, last).astype(int)
-    right, bottom = np.clip(cells.max(0) + 2 * reach, 0, last).astype(int) + 1
-    across = ((np.arange(left, right, dtype=np.float32) - cells[:, :1]) / reach) ** 2
-    down = ((np.arange(top, bottom, dtype=np.float32) - cells[:, 1:]) / reach) ** 2
-    logits = heatmaps[:, top:bottom, left:right] - across[:, None] / 2 - down[:, :, None] / 2
-    found, near, _ = local_mean(logits)
-    # A point that the network puts beyond the canvas has no peak to go to.
-    beyond = ((cells < -1) | (cells > last + 1)).any(1, keepdims=True)
-    return np.where(beyond, points, to_pixels(found + np.array([left, top]))), near

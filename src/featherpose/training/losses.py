@@ -9,7 +9,6 @@ from torch.nn.functional import binary_cross_entropy_with_logits as cross_entrop
 
 from featherpose.datasets.dataset import ABSENT, HIDDEN, UNKNOWN
 from featherpose.inference.heatmaps import STRIDE
-from featherpose.inference.one_stage import SNAP_REACH
 from featherpose.networks.heads import Candidates
 from featherpose.training import assignment
 from featherpose.training.overlap import BOX_LOSSES, keypoint_similarity
@@ -19,6 +18,7 @@ Batch = dict[str, Tensor]
 Terms = dict[str, Tensor]
 
 _LEVEL_WEIGHTS = (4.0, 1.0, 0.25, 0.06)
+_SNAP_REACH = 0.25  # in roots of the box's area: twice prediction's, so that maps meet more rivals
 
 
 def _mean(values: Tensor, weights: Tensor) -> Tensor:
@@ -109,7 +109,7 @@ def _snap_loss(found: Candidates, batch: Batch, matches: assignment.Matches) -> 
     picture, person = matches.picture[row], matches.person[row]
 
     boxes = batch["boxes"][picture, person]
-    reach = (SNAP_REACH * (boxes[:, 2:] - boxes[:, :2]).prod(1).sqrt()).clamp(min=STRIDE)[:, None]
+    reach = (_SNAP_REACH * (boxes[:, 2:] - boxes[:, :2]).prod(1).sqrt()).clamp(min=STRIDE)[:, None]
     guess = found.keypoints[picture, matches.candidate[row], joint].detach()
     truth = batch["keypoints"][picture, person, joint]
     priors, targets = [], []
