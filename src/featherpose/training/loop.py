@@ -14,6 +14,7 @@ from torch.utils.tensorboard import SummaryWriter
 from featherpose.errors import FeatherposeError
 from featherpose.progress import progress_bar, say
 from featherpose.training.batches import Batches
+from featherpose.training.precision import mixed
 from featherpose.training.ranks import Ranks
 from featherpose.training.state import State
 from featherpose.training.task import Task
@@ -63,7 +64,6 @@ def fit(
     batches = Batches(task.samples, task.recipe.batch, seed, ranks).stream(
         tally.step, lambda step: task.recipe.size_at(budget.spent(step, tally.seconds)), workers
     )
-    mixed = ranks.device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
     logs = (
         SummaryWriter(str(run / "logs" / task.kind), purge_step=tally.step + 1)
         if ranks.leads
@@ -85,7 +85,7 @@ def fit(
         while (progress := ranks.agree(budget.spent(tally.step, tally.seconds))) < 1:
             batch = next(batches)
             torch.manual_seed(hash((seed, tally.step, ranks.index)) % 2**32)  # for dropout
-            with torch.autocast(ranks.device.type, torch.bfloat16, enabled=mixed):
+            with mixed(ranks.device):
                 output = model(batch["images"])
             terms = task.loss(output, batch)
             terms["loss"] = torch.stack(list(terms.values())).sum()
