@@ -40,7 +40,8 @@ while scores.max() >= 0.4:
     best = scores.argmax()
     # Snap each point to the heatmap's peak near it, averaged over the cells around that peak.
     apart = ((cells - points[best][:, None, None]) ** 2).sum(-1)
-    logits = (heatmaps - apart / (2 * max(64, areas[best] / 64))).reshape(len(heatmaps), -1)
+    reach = max(8, network["snap_reach"] * areas[best] ** 0.5)
+    logits = (heatmaps - apart / (2 * reach**2)).reshape(len(heatmaps), -1)
     flat = cells.reshape(-1, 2)
     near = np.abs(flat - flat[logits.argmax(1), None]).max(-1) <= 8
     weights = np.exp(logits - logits.max(1, keepdims=True)) * near

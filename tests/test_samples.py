@@ -12,7 +12,7 @@ from featherpose.datasets.dataset import ABSENT, HIDDEN, UNKNOWN, VISIBLE, Datas
 from featherpose.datasets.opening import open_dataset
 from featherpose.inference.heatmaps import CODECS
 from featherpose.inference.record import BUNDLED, Record, locate
-from featherpose.inference.snapping import snap
+from featherpose.inference.snapping import REACH, snap
 from featherpose.networks import create
 from featherpose.training import (
     assignment,
@@ -135,7 +135,9 @@ def test_anchors_match_at_the_centre_cell_and_its_two_nearest():
 def test_a_point_snaps_to_its_own_peak_and_not_a_neighbours():
     peaks = CODECS["softmax"].encode(np.array([[41.0, 52], [110, 50]]), (160, 128))
     heatmap = np.log(peaks[0] + 2 * peaks[1] + 1e-9)[None]
-    points, certainty = snap(heatmap, np.array([[48.0, 45]], "f4"), np.array([20, 10, 60, 110]))
+    points, certainty = snap(
+        heatmap, np.array([[48.0, 45]], "f4"), np.array([20, 10, 60, 110]), REACH
+    )
     np.testing.assert_allclose(points[0], (41, 52), atol=1.6)  # the guess pulls a little
     assert certainty[0] > 0.5
 
@@ -143,7 +145,7 @@ def test_a_point_snaps_to_its_own_peak_and_not_a_neighbours():
 def test_one_peak_is_surer_on_a_larger_person():
     heatmap = np.log(CODECS["softmax"].encode(np.array([[80.0, 64]]), (160, 128)) + 1e-9) / 4
     point = np.array([[80.0, 64]], "f4")
-    small, large = (snap(heatmap, point, np.array([0, 0, n, n]))[1][0] for n in (40, 300))
+    small, large = (snap(heatmap, point, np.array([0, 0, n, n]), REACH)[1][0] for n in (40, 300))
     assert small < 0.4 < 0.8 < large <= 1
 
 

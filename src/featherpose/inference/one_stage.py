@@ -36,8 +36,9 @@ class OneStage:
         kept = order[geometry.suppress(overlap, _BOX_OVERLAP)[:most]]
         boxes, points, point_scores = boxes[kept], points[kept], point_scores[kept]
         if snap and heatmaps:
+            reach = self.record.snap_reach
             for i, box in enumerate(boxes):
-                points[i], certainty = snapping.snap(heatmaps[0], points[i], box)
+                points[i], certainty = snapping.snap(heatmaps[0], points[i], box, reach)
                 point_scores[i] *= certainty
 
         back = geometry.invert(matrix)

@@ -35,6 +35,7 @@ class NetworkRecord:
     switches: dict[str, Any] = field(default_factory=dict)
     size: Size = (0, 0)  # top-down: the crop; one-stage: the square that a picture is fitted into
     stride: int = 32  # one-stage: the canvas is cut down to the least multiple of this
+    snap_reach: float = 0.25  # one-stage: how far a point looks for its peak, in sizes of a person
     padding: float = PADDING  # top-down: the crop, in sizes of the box
     upright: bool = False  # top-down: crop a person who seems to lie or hang again, turned upright
     codec: str = "softmax"
@@ -73,6 +74,8 @@ class Record:
                     raise ValueError("sizes and strides must be from 1 to 4096")
                 if not 0 < network.padding <= MOST_PADDING:
                     raise ValueError(f"padding must be above 0, and at most {MOST_PADDING}")
+                if not 0 < network.snap_reach <= 1:
+                    raise ValueError("snap_reach must be above 0, and at most 1")
             skeleton = Skeleton.from_dict(data["skeleton"])
             return cls(
                 skeleton, networks, float(data["min_score"]), data["accuracy"], data["terms"]

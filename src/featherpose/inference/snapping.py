@@ -10,17 +10,18 @@ from featherpose import geometry
 from featherpose.geometry import Array
 from featherpose.inference.heatmaps import STRIDE, local_mean, to_cells, to_pixels
 
-_REACH, _LEAST_REACH = 0.125, 2.0  # the sigma within which a point looks for its peak
+REACH, _LEAST_REACH = 0.125, 2.0  # the sigma within which a point looks for its peak
 _CLOSE, _LEAST_CLOSE = 0.08, 1.0  # the sigma within which it counts as right
 
 
-def snap(heatmaps: Array, points: Array, box: Array) -> tuple[Array, Array]:
+def snap(heatmaps: Array, points: Array, box: Array, share: float) -> tuple[Array, Array]:
     """One person's snapped points, and for each the probability that it is close to the joint.
 
-    The maps have one resolution for people of every size, so "close" grows with the person.
+    `share` is the reach. The maps have one resolution for people of every size, so "close" grows
+    with the person.
     """
     size = float(geometry.box_area(box)) ** 0.5 / STRIDE
-    reach = max(_LEAST_REACH, _REACH * size)
+    reach = max(_LEAST_REACH, share * size)
     cells = to_cells(points)
     last = np.array(heatmaps.shape[:0:-1]) - 1
     corner = np.clip(cells.min(0) - 3 * reach, 0, last).astype(int)

@@ -97,7 +97,7 @@ def one_stage_loss(found: Candidates, batch: Batch, recipe: Recipe, sigmas: Tens
 
 
 def _snap_loss(found: Candidates, batch: Batch, matches: assignment.Matches) -> Tensor:
-    """Train the heatmaps as prediction reads them: under a Gaussian around the regressed point."""
+    """Train the heatmaps under a Gaussian around the regressed point, as they are read."""
     assert found.heatmaps is not None
     best = torch.zeros_like(batch["areas"])
     flat = matches.picture * best.shape[1] + matches.person

@@ -10,6 +10,7 @@ from featherpose.datasets.dataset import Dataset
 from featherpose.evaluation import metrics, protocols
 from featherpose.inference.cascade import Cascade
 from featherpose.inference.record import NetworkRecord, Record
+from featherpose.inference.snapping import REACH
 from featherpose.training.augment import PLAIN
 from featherpose.training.export import torch_run
 from featherpose.training.recipes import Recipe
@@ -27,6 +28,7 @@ def network_record(recipe: Recipe) -> NetworkRecord:
         switches=recipe.switches,
         size=size,
         stride=config.stride,
+        snap_reach=REACH,
         padding=recipe.test_padding,
         upright=recipe.test_upright,
         codec=recipe.codec,
