@@ -135,17 +135,16 @@ def test_anchors_match_at_the_centre_cell_and_its_two_nearest():
 def test_a_point_snaps_to_its_own_peak_and_not_a_neighbours():
     peaks = CODECS["softmax"].encode(np.array([[41.0, 52], [110, 50]]), (160, 128))
     heatmap = np.log(peaks[0] + 2 * peaks[1] + 1e-9)[None]
-    points, certainty = snap(
-        heatmap, np.array([[48.0, 45]], "f4"), np.array([20, 10, 60, 110]), REACH
-    )
+    guess, box = np.array([[[48.0, 45]]], "f4"), np.array([[20, 10, 60, 110]])
+    [points], [certainty] = snap(heatmap, guess, box, REACH)
     np.testing.assert_allclose(points[0], (41, 52), atol=1.6)  # the guess pulls a little
     assert certainty[0] > 0.5
 
 
 def test_one_peak_is_surer_on_a_larger_person():
     heatmap = np.log(CODECS["softmax"].encode(np.array([[80.0, 64]]), (160, 128)) + 1e-9) / 4
-    point = np.array([[80.0, 64]], "f4")
-    small, large = (snap(heatmap, point, np.array([0, 0, n, n]), REACH)[1][0] for n in (40, 300))
+    points, boxes = np.tile([80.0, 64], (2, 1, 1)), np.array([[0, 0, 40, 40], [0, 0, 300, 300]])
+    [small], [large] = snap(heatmap, points, boxes, REACH)[1]
     assert small < 0.4 < 0.8 < large <= 1
 
 

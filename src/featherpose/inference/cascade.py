@@ -69,8 +69,7 @@ class Cascade:
     def __call__(
         self, image: Array, size: Size, min_score: float, most: int, flip_test: bool = False
     ) -> Poses:
-        floor = least_box_score(min_score) if self.top_down else min_score
-        poses = self.find(image, size, floor, max(most, _LEAST_CANDIDATES))
+        poses = self.find(image, size, least_box_score(min_score), max(most, _LEAST_CANDIDATES))
         if self.top_down or flip_test:
             poses = self.place(image, size, poses.boxes, poses.scores, flip_test)
         else:
@@ -80,7 +79,7 @@ class Cascade:
 
 
 def least_box_score(min_score: float) -> float:
-    """What a box must score to be worth a crop.
+    """What a box must score for its points to be worth placing.
 
     A weak box holds weak points, which nearly always leave it under 0.7 of its score.
     """

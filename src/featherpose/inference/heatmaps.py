@@ -20,13 +20,13 @@ def to_pixels(cells: Array) -> Array:
     return (cells + 0.5) * STRIDE - 0.5
 
 
-def _exp(x: Array) -> Array:
+def exp(x: Array) -> Array:
     return np.exp(np.maximum(x, -30))  # tinier values, or their products, are denormal and slow
 
 
 def _gaussians(cells: Array, size: Size, sigma: float) -> Array:
     gaps = (np.arange(side // STRIDE) - cells[..., axis, None] for axis, side in enumerate(size))
-    across, down = (_exp(-0.5 * (gap / sigma) ** 2).astype(np.float32) for gap in gaps)
+    across, down = (exp(-0.5 * (gap / sigma) ** 2).astype(np.float32) for gap in gaps)
     return down[..., :, None] * across[..., None, :]
 
 
@@ -44,23 +44,15 @@ def _around_peaks(
     return np.stack([x, y], 1), np.where(within, values, fill)
 
 
-def local_mean(logits: Array, odds: Array | None = None) -> tuple[Array, Array, Array]:
-    """Read (..., H, W) logits as one distribution a map.
+def around_peak(weights: Array, odds: Array | None = None) -> tuple[Array, Array]:
+    """The mean cell around the peak of each of (M, H, W) maps, and the weight that lies there.
 
-    Gives the mean cell around the peak, the probability that lies there, and the log of the sum
-    that normalises the map. `odds` for each cell bear on which peak is taken, and on nothing else.
+    `odds` for each cell bear on which peak is taken, and on nothing else.
     """
-    maps = logits.reshape(-1, *logits.shape[-2:])
-    top = maps.max((1, 2), keepdims=True)
-    weights = _exp(maps - top)
-    total = weights.sum((1, 2))
     peaks, window = _around_peaks(weights, _RADIUS, 0.0, odds)
     near = window.sum((1, 2))
     steps = np.arange(-_RADIUS, _RADIUS + 1)
-    cells = peaks + np.stack([window.sum(1) @ steps, window.sum(2) @ steps], 1) / near[:, None]
-    shape = logits.shape[:-2]
-    log_total = np.log(total) + top[:, 0, 0]
-    return cells.reshape(*shape, 2), (near / total).reshape(shape), log_total.reshape(shape)
+    return peaks + np.stack([window.sum(1) @ steps, window.sum(2) @ steps], 1) / near[:, None], near
 
 
 class SoftmaxCodec:
@@ -76,8 +68,12 @@ class SoftmaxCodec:
         return maps / np.maximum(maps.sum((-2, -1), keepdims=True), 1e-9)
 
     def decode(self, heatmaps: Array, odds: Array | None = None) -> tuple[Array, Array]:
-        cells, near, log_total = local_mean(heatmaps, odds)
-        return to_pixels(cells), near / (1 + np.exp(-log_total.clip(-30, 30)))
+        maps, shape = heatmaps.reshape(-1, *heatmaps.shape[-2:]), heatmaps.shape[:-2]
+        top = maps.max((1, 2))
+        weights = exp(maps - top[:, None, None])
+        cells, near = around_peak(weights, odds)
+        scores = near / (weights.sum((1, 2)) + exp(-top.clip(min=-30)))
+        return to_pixels(cells).reshape(*shape, 2), scores.reshape(shape)
 
     def odds(self, hints: Array, weights: Array, size: Size) -> Array:
         """Odds for `decode` that favour the peaks near (..., 2) `hints`, by weights from 0 to 1."""

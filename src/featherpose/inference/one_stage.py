@@ -36,10 +36,8 @@ class OneStage:
         kept = order[geometry.suppress(overlap, _BOX_OVERLAP)[:most]]
         boxes, points, point_scores = boxes[kept], points[kept], point_scores[kept]
         if snap and heatmaps:
-            reach = self.record.snap_reach
-            for i, box in enumerate(boxes):
-                points[i], certainty = snapping.snap(heatmaps[0], points[i], box, reach)
-                point_scores[i] *= certainty
+            points, certainty = snapping.snap(heatmaps[0], points, boxes, self.record.snap_reach)
+            point_scores = point_scores * certainty
 
         back = geometry.invert(matrix)
         boxes = geometry.transform(back, boxes.reshape(-1, 2, 2)).reshape(-1, 4)

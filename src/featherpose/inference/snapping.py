@@ -8,38 +8,46 @@ import numpy as np
 
 from featherpose import geometry
 from featherpose.geometry import Array
-from featherpose.inference.heatmaps import STRIDE, local_mean, to_cells, to_pixels
+from featherpose.inference.heatmaps import STRIDE, around_peak, exp, to_cells, to_pixels
 
 REACH, _LEAST_REACH = 0.125, 2.0  # the sigma within which a point looks for its peak
 _CLOSE, _LEAST_CLOSE = 0.08, 1.0  # the sigma within which it counts as right
 
 
-def snap(heatmaps: Array, points: Array, box: Array, share: float) -> tuple[Array, Array]:
-    """One person's snapped points, and for each the probability that it is close to the joint.
+def snap(heatmaps: Array, points: Array, boxes: Array, share: float) -> tuple[Array, Array]:
+    """The snapped (N, K, 2) points, and for each the probability that it is close to the joint.
 
     `share` is the reach. The maps have one resolution for people of every size, so "close" grows
     with the person.
     """
-    size = float(geometry.box_area(box)) ** 0.5 / STRIDE
-    reach = max(_LEAST_REACH, share * size)
-    cells = to_cells(points)
-    last = np.array(heatmaps.shape[:0:-1]) - 1
-    corner = np.clip(cells.min(0) - 3 * reach, 0, last).astype(int)
-    end = np.clip(cells.max(0) + 3 * reach, 0, last).astype(int) + 1
-    window = heatmaps[:, corner[1] : end[1], corner[0] : end[0]]
-
-    logits = window + _log_gaussians(cells - corner, reach, window.shape)
-    found, _, log_total = local_mean(logits)
-    logits += _log_gaussians(found, max(_LEAST_CLOSE, _CLOSE * size), window.shape)
-    certainty = np.exp(np.maximum(logits - log_total[:, None, None], -30)).sum((1, 2))
+    cells, extent = to_cells(points), np.array(heatmaps.shape[:0:-1])
+    sizes = np.sqrt(geometry.box_area(boxes)) / STRIDE
+    reaches = np.maximum(_LEAST_REACH, share * sizes)
+    # Each point sees a window three reaches either way, moved inside the map where it must be.
+    sides = np.minimum(np.ceil(6 * reaches).astype(int)[:, None] + 2, extent)
+    corners = np.clip(cells - 3 * reaches[:, None, None], 0, (extent - sides)[:, None]).astype(int)
+    found, certainty = cells - corners, np.empty(points.shape[:2])
+    for i, (width, height) in enumerate(sides.tolist()):
+        windows = np.lib.stride_tricks.sliding_window_view(heatmaps, (height, width), (1, 2))
+        logits = windows[np.arange(len(heatmaps)), corners[i, :, 1], corners[i, :, 0]]
+        close = max(_LEAST_CLOSE, _CLOSE * sizes[i])
+        found[i], certainty[i] = _peaks(logits, found[i], reaches[i], close)
     # A point that the network puts beyond the canvas has no peak to go to.
-    beyond = ((cells < -1) | (cells > last + 1)).any(1, keepdims=True)
-    return np.where(beyond, points, to_pixels(found + corner)), np.minimum(certainty, 1)
+    beyond = ((cells < -1) | (cells > extent)).any(-1, keepdims=True)
+    return np.where(beyond, points, to_pixels(found + corners)), np.minimum(certainty, 1)
 
 
-def _log_gaussians(centres: Array, sigma: float, shape: tuple[int, ...]) -> Array:
-    across, down = (
-        -0.5 * ((np.arange(cells) - centres[:, axis, None]).astype(np.float32) / sigma) ** 2
-        for axis, cells in enumerate(shape[:0:-1])
-    )
-    return down[:, :, None] + across[:, None]
+def _peaks(logits: Array, guesses: Array, reach: float, close: float) -> tuple[Array, Array]:
+    across, down = _log_gaussians(guesses, reach, logits.shape)
+    logits += across[:, None]
+    logits += down[:, :, None]
+    weights = exp(logits - logits.max((1, 2), keepdims=True))
+    found, _ = around_peak(weights)
+    across, down = map(exp, _log_gaussians(found, close, logits.shape))
+    return found, (down[:, None] @ weights @ across[:, :, None])[:, 0, 0] / weights.sum((1, 2))
+
+
+def _log_gaussians(centres: Array, sigma: float, shape: tuple[int, ...]) -> tuple[Array, Array]:
+    gaps = (np.arange(max(shape[1:])) - centres[..., None]) / sigma
+    logs = (-0.5 * gaps**2).astype(np.float32)
+    return logs[:, 0, : shape[2]], logs[:, 1, : shape[1]]
