@@ -1,11 +1,12 @@
 """The heads of the one-stage network. Each decodes its maps to pixels of the input."""
 
 import math
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import conv2d
 
 from featherpose.networks.layers import Activation, SeparableConv
 from featherpose.networks.necks import Block
@@ -46,22 +47,52 @@ def _grid(features: list[Tensor], per_cell: int) -> tuple[Tensor, Tensor]:
     return torch.cat(centres), torch.cat(strides)
 
 
-def _rows(layers: nn.ModuleList, features: list[Tensor], columns: int) -> Tensor:
-    """Run one layer a level, and give one row a candidate."""
-    maps = [layer(x).permute(0, 2, 3, 1) for layer, x in zip(layers, features, strict=True)]
-    return torch.cat([x.reshape(x.shape[0], -1, columns) for x in maps], 1).float()
+def _by_level(layers: nn.ModuleList, features: list[Tensor]) -> list[Any]:
+    return [layer(x) for layer, x in zip(layers, features, strict=True)]
 
 
-def _output(inputs: int, biases: list[float]) -> nn.Conv2d:
-    layer = nn.Conv2d(inputs, len(biases), 1)
-    nn.init.normal_(layer.weight, std=0.01)
-    layer.bias = nn.Parameter(torch.tensor(biases))
-    return layer
+def _rows(maps: Iterable[Tensor], columns: int) -> Tensor:
+    """One row a candidate, from one map a level."""
+    rows = [x.permute(0, 2, 3, 1).reshape(x.shape[0], -1, columns) for x in maps]
+    return torch.cat(rows, 1).float()
 
 
-def _split_points(rows: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    points = rows.reshape(rows.shape[0], -1, count, 3)
-    return points[..., :2], points[..., 2]
+class _Output(nn.Conv2d):
+    def __init__(self, inputs: int, biases: list[float]) -> None:
+        super().__init__(inputs, len(biases), 1)
+        nn.init.normal_(self.weight, std=0.01)
+        self.bias = nn.Parameter(torch.tensor(biases))
+
+
+class _PointOutput(_Output):
+    """Gives maps of x and y, times `gain`, and maps of logits.
+
+    It splits and scales its weights, which a runtime does once, and not its maps.
+    """
+
+    bias: Tensor
+
+    def __init__(self, inputs: int, points: int, gain: int) -> None:
+        super().__init__(inputs, [0.0] * 3 * points)
+        self.gain = gain
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:  # type: ignore[override]
+        weight, bias = self.weight.reshape(-1, 3, self.in_channels, 1, 1), self.bias.view(-1, 3)
+        moves = self.gain * weight[:, :2].flatten(0, 1), self.gain * bias[:, :2].flatten()
+        return conv2d(x, *moves), conv2d(x, weight[:, 2], bias[:, 2])
+
+
+def _point_outputs(widths: Sequence[int], points: int) -> nn.ModuleList:
+    """A unit of offset is two cells of its level."""
+    return nn.ModuleList(_PointOutput(width, points, 16 << i) for i, width in enumerate(widths))
+
+
+def _points(maps: list[tuple[Tensor, Tensor]], origins: Tensor, count: int) -> list[Tensor]:
+    """(B, A, K, 2) points and (B, A, K) logits."""
+    offsets, logits = zip(*maps, strict=True)
+    # ONNX Runtime broadcasts slowly over an axis of two.
+    points = _rows(offsets, 2 * count) + origins.repeat(1, count)
+    return [points.view(points.shape[0], -1, count, 2), _rows(logits, count)]
 
 
 class AnchorHead(nn.Module):
@@ -70,13 +101,13 @@ class AnchorHead(nn.Module):
     def __init__(self, widths: Sequence[int], keypoints: int, tower: bool, act: Activation) -> None:
         super().__init__()
         self.keypoints = keypoints
-        self.box = nn.ModuleList(_output(width, [0, 0, 0, 0, _RARE] * 3) for width in widths)
+        self.box = nn.ModuleList(_Output(width, [0, 0, 0, 0, _RARE] * 3) for width in widths)
         self.towers = nn.ModuleList()
         for width in widths:
             # The sixth depthwise-separable pair ends in the output layer.
             pairs = [SeparableConv(width, width, act) for _ in range(6 if tower else 0)]
             self.towers.append(nn.Sequential(*pairs[:-1], *(pair[0] for pair in pairs[-1:])))
-        self.points = nn.ModuleList(_output(width, [0.0] * 9 * keypoints) for width in widths)
+        self.points = _point_outputs(widths, 3 * keypoints)
 
     def forward(self, features: list[Tensor]) -> Candidates:
         centres, strides = _grid(features, 3)
@@ -86,14 +117,11 @@ class AnchorHead(nn.Module):
                 for sizes, x in zip(ANCHORS, features, strict=False)
             ]
         )
-        rows = _rows(self.box, features, 5)
+        rows = _rows(_by_level(self.box, features), 5)
         middle = centres + (2 * rows[..., :2].sigmoid() - 1) * strides
         half = (2 * rows[..., 2:4].sigmoid()) ** 2 * anchors / 2
-        towers = [tower(x) for tower, x in zip(self.towers, features, strict=True)]
-        offsets, logits = _split_points(
-            _rows(self.points, towers, 3 * self.keypoints), self.keypoints
-        )
-        points = centres[:, None] + (2 * offsets - 1) * strides[:, None]
+        maps = _by_level(self.points, _by_level(self.towers, features))
+        points, logits = _points(maps, centres - strides, self.keypoints)
         boxes = torch.cat([middle - half, middle + half], -1)
         return Candidates(boxes, rows[..., 4], points, logits, centres, strides, anchors)
 
@@ -105,21 +133,16 @@ class AnchorFreeHead(nn.Module):
         super().__init__()
         self.keypoints = keypoints
         self.towers = nn.ModuleList(node(width, width) for width in widths)
-        self.box = nn.ModuleList(_output(width, [0, 0, 0, 0, _RARE]) for width in widths)
-        self.points = nn.ModuleList(_output(width, [0.0] * 3 * keypoints) for width in widths)
+        self.box = nn.ModuleList(_Output(width, [0, 0, 0, 0, _RARE]) for width in widths)
+        self.points = _point_outputs(widths, keypoints)
 
     def forward(self, features: list[Tensor]) -> Candidates:
         centres, strides = _grid(features, 1)
-        towers = [tower(x) for tower, x in zip(self.towers, features, strict=True)]
-        rows = _rows(self.box, towers, 5)
+        towers = _by_level(self.towers, features)
+        rows = _rows(_by_level(self.box, towers), 5)
         reach = 2 * strides * rows[..., :4].clamp(max=4).exp()
         boxes = torch.cat([centres - reach[..., :2], centres + reach[..., 2:]], -1)
-        offsets, logits = _split_points(
-            _rows(self.points, towers, 3 * self.keypoints), self.keypoints
-        )
-        # ONNX Runtime broadcasts slowly over an axis of two.
-        origins = centres.repeat(1, self.keypoints).view(-1, self.keypoints, 2)
-        points = origins + 2 * strides[:, None] * offsets
+        points, logits = _points(_by_level(self.points, towers), centres, self.keypoints)
         return Candidates(boxes, rows[..., 4], points, logits, centres, strides)
 
 
@@ -129,7 +152,7 @@ class HeatmapHead(nn.Module):
     def __init__(self, width: int, keypoints: int, node: Block) -> None:
         super().__init__()
         self.tower = node(width, width)
-        self.points = _output(width, [0.0] * 4 * keypoints)
+        self.points = _Output(width, [0.0] * 4 * keypoints)
 
     def forward(self, x: Tensor) -> Tensor:
         return nn.functional.pixel_shuffle(self.points(self.tower(x)), 2).float()

@@ -30,7 +30,7 @@ class _StridedDepthwiseInFloat(TorchFunctionMode):
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        if func is torch.conv2d:
+        if func is torch.conv2d and len(args) == 7:  # as `nn.Conv2d` calls it
             x, weight, _, stride, _, _, groups = args
             if groups > 1 and max(stride) > 1 and (x.requires_grad or weight.requires_grad):
                 with torch.autocast("cpu", enabled=False):
