@@ -44,7 +44,7 @@ def _around_peaks(
     return np.stack([x, y], 1), np.where(within, values, fill)
 
 
-def around_peak(weights: Array, odds: Array | None = None) -> tuple[Array, Array]:
+def peak_mean(weights: Array, odds: Array | None = None) -> tuple[Array, Array]:
     """The mean cell around the peak of each of (M, H, W) maps, and the weight that lies there.
 
     `odds` for each cell bear on which peak is taken, and on nothing else.
@@ -71,7 +71,7 @@ class SoftmaxCodec:
         maps, shape = heatmaps.reshape(-1, *heatmaps.shape[-2:]), heatmaps.shape[:-2]
         top = maps.max((1, 2))
         weights = exp(maps - top[:, None, None])
-        cells, near = around_peak(weights, odds)
+        cells, near = peak_mean(weights, odds)
         scores = near / (weights.sum((1, 2)) + exp(-top.clip(min=-30)))
         return to_pixels(cells).reshape(*shape, 2), scores.reshape(shape)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from featherpose import geometry
 from featherpose.geometry import Array
-from featherpose.inference.heatmaps import STRIDE, around_peak, exp, to_cells, to_pixels
+from featherpose.inference.heatmaps import STRIDE, exp, peak_mean, to_cells, to_pixels
 
 REACH, _LEAST_REACH = 0.125, 2.0  # the sigma within which a point looks for its peak
 _CLOSE, _LEAST_CLOSE = 0.08, 1.0  # the sigma within which it counts as right
@@ -42,7 +42,7 @@ def _peaks(logits: Array, guesses: Array, reach: float, close: float) -> tuple[A
     logits += across[:, None]
     logits += down[:, :, None]
     weights = exp(logits - logits.max((1, 2), keepdims=True))
-    found, _ = around_peak(weights)
+    found, _ = peak_mean(weights)
     across, down = map(exp, _log_gaussians(found, close, logits.shape))
     return found, (down[:, None] @ weights @ across[:, :, None])[:, 0, 0] / weights.sum((1, 2))
 
