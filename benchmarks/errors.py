@@ -24,13 +24,13 @@ arguments = parser.parse_args()
 model = featherpose.load(arguments.model, threads=arguments.threads)
 with open_dataset(arguments.data) as splits:
     data = splits.named(arguments.split)
-    found = protocols.predict_all(model.cascade, data)
-pairs = list(metrics.pairs(data, protocols.as_guesses(found)))
+    found = protocols.predict_all(model.pipeline, data)
+pairs = list(metrics.pairs(data, protocols.as_predictions(found)))
 
 
 def report(name: str, people: list) -> None:
     print(
-        f"{name:20}{100 * metrics.keypoint_metrics(data, protocols.as_guesses(people))['AP']:.1f}"
+        f"{name:20}{100 * metrics.keypoint_metrics(data, protocols.as_predictions(people))['AP']:.1f}"
     )
 
 
@@ -70,8 +70,11 @@ report("as it is", found)
 for kind in ("imprecise points", "lost points", "swapped sides"):
     report(kind, with_points_put_right(kind))
 report("false people", without_false_people())
-if model.cascade.top_down:
-    report("true boxes", protocols.predict_all(model.cascade, data, protocols.true_boxes(data)))
+if model.pipeline.estimator:
+    report(
+        "ground-truth boxes",
+        protocols.predict_all(model.pipeline, data, protocols.ground_truth_boxes(data)),
+    )
 for name, close in (("apart", False), ("side by side", True)):
     oks = np.array([pair.oks for pair in pairs if side_by_side(pair) == close])
     print(f"{name}: {len(oks)} people, {(oks >= 0.5).mean():.0%} found at an OKS of 0.5")
@@ -83,7 +86,7 @@ if arguments.worst:
     order = sorted(scores, key=lambda index: np.mean(scores[index]))
     sheet = Image.new("RGB", (6 * 320, 6 * 280))
     for place, index in enumerate(order[:18] + order[18 :: max(1, len(order) // 18)][:18]):
-        poses = found[index][found[index].scores >= model.record.min_score]
+        poses = found[index][found[index].scores >= model.manifest.min_score]
         drawn = Image.fromarray(featherpose.draw(data.pictures[index].path, poses))
         sheet.paste(ImageOps.pad(drawn, (320, 280)), (place % 6 * 320, place // 6 * 280))
     sheet.save(arguments.worst)

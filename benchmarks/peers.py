@@ -92,7 +92,7 @@ if arguments.mediapipe:
     command = [arguments.mediapipe, Path(__file__).with_name("mediapipe_peer.py")]
     mediapipe = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
 
-times, guesses = defaultdict(list), []
+times, predictions = defaultdict(list), []
 for picture in val.pictures:
     image = read_image(picture.path)
     for name, call in contestants.items():
@@ -102,12 +102,12 @@ for picture in val.pictures:
         answer = json.loads(mediapipe.stdout.readline())
         times["MediaPipe"].append(answer["ms"])
         points = np.reshape(answer["keypoints"], (-1, 17, 2))
-        guesses.append(metrics.Guesses(points, np.array(answer["scores"])))
+        predictions.append(metrics.Predictions(points, np.array(answer["scores"])))
 
 ap = dict.fromkeys((YOLO, YOLO_OPENVINO), YOLO_PUBLISHED_AP)
 if arguments.mediapipe:
     mediapipe.communicate()
-    ap["MediaPipe"] = 100 * metrics.keypoint_metrics(val, guesses)["AP"]
+    ap["MediaPipe"] = 100 * metrics.keypoint_metrics(val, predictions)["AP"]
 stages = {name: dict(watch.seconds) for name, watch in ours.items()}
 ap |= {name: 100 * featherpose.evaluate(coco, watch.model)["AP"] for name, watch in ours.items()}
 

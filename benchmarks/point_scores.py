@@ -13,17 +13,19 @@ from featherpose.datasets.dataset import ABSENT, HIDDEN, VISIBLE
 from featherpose.datasets.opening import open_dataset
 from featherpose.evaluation import metrics, protocols
 from featherpose.media.images import read_image
-from featherpose.poses import SURE
+from featherpose.poses import KEYPOINT_THRESHOLD
 
 NEAR = 0.05  # in longer sides of the box
 
 arguments = scoring_parser(__doc__).parse_args()
 
 model = featherpose.load(arguments.model, threads=arguments.threads)
-hips, knees, legs = (model.record.skeleton.are(*x) for x in (["hip"], ["knee"], ["knee", "ankle"]))
+hips, knees, legs = (
+    model.manifest.skeleton.are(*x) for x in (["hip"], ["knee"], ["knee", "ankle"])
+)
 with open_dataset(arguments.data) as splits:
     data = splits.named(arguments.split)
-    found = protocols.predict_all(model.cascade, data, min_score=model.record.min_score)
+    found = protocols.predict_all(model.pipeline, data, min_score=model.manifest.min_score)
     halves = []
     for picture in data.pictures:
         if len(picture.boxes) == 1 and (picture.visibility[0, hips | knees] > ABSENT).all():
@@ -31,17 +33,19 @@ with open_dataset(arguments.data) as splits:
             if picture.keypoints[0, legs & (picture.visibility[0] > ABSENT), 1].min() > cut:
                 halves.append(model(read_image(picture.path)[: round(cut)], max_people=1))
 
-pairs = [p for p in metrics.pairs(data, protocols.as_guesses(found)) if p.guess is not None]
+pairs = [p for p in metrics.pairs(data, protocols.as_predictions(found)) if p.guess is not None]
 scores = np.array([found[p.picture].keypoint_scores[p.guess] for p in pairs])
 labels = np.array([data.pictures[p.picture].visibility[p.person] for p in pairs])
 errors = np.array([p.errors for p in pairs])
 
-print(f"{data.name}: {len(pairs)} people found. Share of points that score {SURE} or more:")
+print(
+    f"{data.name}: {len(pairs)} people found. Share of points that score {KEYPOINT_THRESHOLD} or more:"
+)
 for name, label in (("visible", VISIBLE), ("hidden", HIDDEN), ("unlabelled", ABSENT)):
-    print(f"  {name:12}{(scores[labels == label] >= SURE).mean():.0%}")
-grown = np.concatenate([poses.keypoint_scores[:, legs] for poses in halves]) >= SURE
+    print(f"  {name:12}{(scores[labels == label] >= KEYPOINT_THRESHOLD).mean():.0%}")
+grown = np.concatenate([poses.keypoint_scores[:, legs] for poses in halves]) >= KEYPOINT_THRESHOLD
 print(f"  knees and ankles in {len(grown)} of {len(halves)} half-body shots: {grown.mean():.0%}")
 print(f"Share of labelled points within {NEAR:.0%} of the box, by score:")
-for low, high in ((0, SURE), (SURE, 0.6), (0.6, 1.01)):
+for low, high in ((0, KEYPOINT_THRESHOLD), (KEYPOINT_THRESHOLD, 0.6), (0.6, 1.01)):
     chosen = (labels > ABSENT) & (scores >= low) & (scores < high)
     print(f"  {low:.1f} to {high:.1f}  {(errors[chosen] <= NEAR).mean():.0%}")

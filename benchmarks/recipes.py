@@ -13,12 +13,12 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from featherpose.training.ranks import Ranks
+from featherpose.training.task import Task
 
 from featherpose.datasets.opening import open_dataset
 from featherpose.networks.cost import PAPER_COSTS
 from featherpose.training import loop, recipes, start
-from featherpose.training.ranks import Ranks
-from featherpose.training.task import Task
 
 STEPS = {"one-stage": 40, "top-down": 120}
 BATCH, SCORED_BATCHES = 4, 6

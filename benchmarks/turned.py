@@ -24,7 +24,7 @@ def turned_back(points: Array, size: Size, quarters: int) -> Array:
 
 arguments = scoring_parser(__doc__).parse_args()
 
-cascade = featherpose.load(arguments.model, threads=arguments.threads).cascade
+pipeline = featherpose.load(arguments.model, threads=arguments.threads).pipeline
 with open_dataset(arguments.data) as splits:
     data = splits.named(arguments.split)
     print(f"{data.name}: {len(data)} pictures\ndegrees     AP   AP50")
@@ -34,7 +34,7 @@ with open_dataset(arguments.data) as splits:
             image, size = read_for_prediction(picture.path)
             image = np.ascontiguousarray(np.rot90(image, quarters))
             seen = size[::-1] if quarters % 2 else size
-            poses = cascade(image, seen, protocols.MIN_SCORE, metrics.MOST_PEOPLE)
+            poses = pipeline(image, seen, protocols.MIN_SCORE, metrics.MOST_PEOPLE)
             found.append(replace(poses, keypoints=turned_back(poses.keypoints, size, quarters)))
-        scores = metrics.keypoint_metrics(data, protocols.as_guesses(found))
+        scores = metrics.keypoint_metrics(data, protocols.as_predictions(found))
         print(f"{90 * quarters:7}", *(f"{100 * scores[name]:6.1f}" for name in ("AP", "AP50")))

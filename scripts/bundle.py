@@ -1,4 +1,4 @@
-"""Make a bundled model from training runs, and record its accuracy.
+"""Make a bundled model from training runs, and manifest its accuracy.
 
 python scripts/bundle.py default RUN_ONE_STAGE RUN_TOP_DOWN --min-score 0.25 --data COCO
 
@@ -11,10 +11,11 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
-import featherpose
-from featherpose.inference.record import BUNDLED, Record, bundled_record, locate
-from featherpose.networks.catalogue import configure
 from featherpose.training.start import FRESH
+
+import featherpose
+from featherpose.inference.manifest import BUNDLED, Manifest, bundled_manifest, locate
+from featherpose.networks.catalogue import configure
 
 TERMS = (
     "Apache-2.0, as far as our own rights go. Trained on COCO train2017 (annotations CC BY 4.0; "
@@ -33,7 +34,7 @@ arguments = parser.parse_args()
 
 networks = {}
 for run in arguments.runs:
-    source = Record.read(locate(run))
+    source = Manifest.read(locate(run))
     for kind in source.networks.keys() - networks.keys():
         network = source.networks[kind]
         training = network.training
@@ -42,11 +43,11 @@ for run in arguments.runs:
         networks[kind] = replace(network, file=f"{network.network}.onnx", training=training)
         shutil.copyfile(run / network.file, BUNDLED / networks[kind].file)
 
-path = bundled_record(arguments.name)
+path = bundled_manifest(arguments.name)
 borrowers = [n.network for n in networks.values() if configure(n.network, **n.switches).backbone]
 terms = TERMS + "".join(map(BORROWED.format, borrowers))
-record = Record(source.skeleton, networks, arguments.min_score, terms=terms)
-record.write(path)
+manifest = Manifest(source.skeleton, networks, arguments.min_score, terms=terms)
+manifest.write(path)
 accuracy = featherpose.evaluate(arguments.data, arguments.name, threads=arguments.threads)
-replace(record, accuracy=accuracy).write(path)
+replace(manifest, accuracy=accuracy).write(path)
 print(f"{arguments.name}: AP {accuracy['AP']:.4f}")

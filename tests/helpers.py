@@ -12,6 +12,9 @@ from featherpose import COCO, Poses
 
 COMMAND = [sys.executable, "-m", "featherpose"]
 
+TINY = {"size": [64, 64], "batch": 4, "width": 8, "stem": 8, "modules": [1, 1, 1], "blocks": 1}
+"""Settings that make `bdenet-n` train in moments."""
+
 # A person who faces the camera, 100 pixels tall, with the top of the head at the origin.
 FIGURE = np.column_stack(
     [

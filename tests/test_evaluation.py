@@ -103,11 +103,11 @@ def test_box_ap_agrees_with_pycocotools(truth, tmp_path):
     (tmp_path / "b.json").write_text(json.dumps(records))
     with open_dataset(truth) as splits:
         labels = splits.parts["train"]
-    guesses = [
-        metrics.Guesses(None, scores, boxes)
+    predictions = [
+        metrics.Predictions(None, scores, boxes)
         for boxes, scores in given.read_boxes(tmp_path / "b.json", labels)
     ]
-    assert metrics.box_ap(labels, guesses) == pytest.approx(
+    assert metrics.box_ap(labels, predictions) == pytest.approx(
         reference(truth, tmp_path / "b.json", "bbox")[0]
     )
 

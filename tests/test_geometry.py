@@ -4,8 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from featherpose import geometry
-from featherpose.inference.heatmaps import CODECS
-from featherpose.media.warp import PADDING, warp
+from featherpose.media.warp import FILL_COLOUR, warp
 
 sizes = st.tuples(st.integers(1, 20_000), st.integers(1, 20_000))
 
@@ -45,7 +44,7 @@ def test_shrinking_does_not_alias():
 
 def test_a_crop_beyond_the_picture_is_padding():
     matrix = geometry.crop(np.array([900.0, 900, 950, 990]), (96, 128), 1.25)
-    assert (warp(np.zeros((50, 50, 3), np.uint8), matrix, (96, 128)) == PADDING).all()
+    assert (warp(np.zeros((50, 50, 3), np.uint8), matrix, (96, 128)) == FILL_COLOUR).all()
 
 
 def test_oks_by_hand():
@@ -57,56 +56,4 @@ def test_oks_by_hand():
 
 def test_a_suppressed_box_suppresses_nothing():
     boxes = np.array([[0.0, 0, 10, 10], [2, 0, 12, 10], [4, 0, 14, 10]])
-    assert geometry.suppress(geometry.box_iou(boxes, boxes), 0.5) == [0, 2]
-
-
-def as_output(name, target):
-    return np.log(target + 1e-12) + 10 if name == "softmax" else target
-
-
-@pytest.mark.parametrize(
-    ("name", "pixels"),
-    [
-        ("softmax", 0.25),
-        ("gaussian", 2.01),
-        ("gaussian-udp", 1.01),
-        ("gaussian-dark", 0.1),
-        ("gaussian-udp-dark", 0.1),
-    ],
-)
-def test_targets_survive_a_round_trip(name, pixels):
-    points = np.random.default_rng(0).uniform(40, (150, 210), (5, 17, 2))
-    found, scores = CODECS[name].decode(as_output(name, CODECS[name].encode(points, (192, 256))))
-    assert np.abs(found - points).max() < pixels
-    assert scores.min() > 0.9
-
-
-@pytest.mark.parametrize("name", CODECS)
-def test_a_mirrored_output_unflips_onto_the_plain_one(name):
-    codec, points = CODECS[name], np.random.default_rng(1).uniform(40, 150, (1, 200, 2))
-    mirrored = codec.encode(points * (-1, 1) + (191, 0), (192, 256))
-    found, _ = codec.decode(codec.unflip(as_output(name, mirrored)))
-    assert abs((found - points)[..., 0].mean()) < (
-        1.3 if name in ("gaussian", "gaussian-dark") else 0.2
-    )
-
-
-@pytest.mark.parametrize(
-    ("share", "weight", "held"), [(0.3, 0.8, True), (0.3, 0, False), (0.03, 1, False)]
-)
-def test_a_hint_settles_a_doubt_but_neither_moves_a_peak_nor_raises_its_score(share, weight, held):
-    codec, size, places = CODECS["softmax"], (96, 128), np.array([[30.0, 50], [70, 50]])
-    weak, strong = codec.encode(places, size)
-    logits = np.log(share * weak + (1 - share) * strong)[None] + 10
-    found, scores = codec.decode(logits, codec.odds(places[:1] + 3, np.array([weight]), size))
-    np.testing.assert_allclose(found[0], places[0 if held else 1], atol=0.5)
-    assert scores[0] == pytest.approx(share if held else 1 - share, abs=0.03)
-
-
-def test_a_map_that_says_not_here_scores_low_and_keeps_its_place():
-    codec = CODECS["softmax"]
-    found, scores = codec.decode(
-        np.log(codec.encode(np.array([[[30.0, 50]]]), (96, 128)) + 1e-12) - 4
-    )
-    assert scores[0, 0] < 0.02
-    np.testing.assert_allclose(found[0, 0], (30, 50), atol=0.3)
+    assert geometry.nms(geometry.box_iou(boxes, boxes), 0.5) == [0, 2]

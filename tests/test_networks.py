@@ -3,13 +3,16 @@ import pytest
 import torch
 
 from featherpose import FeatherposeError
-from featherpose.inference.runtime import open_network
-from featherpose.networks import NETWORKS, configure, create
+from featherpose.inference.runtime import open_session
+from featherpose.networks import NETWORKS, create
 from featherpose.networks.cost import PAPER_COSTS, PAPER_SIZES, count
 from featherpose.networks.hrnet import branch_block
 from featherpose.networks.layers import ECA, CoordinateAttention, GhostConv, WeightedSum
-from featherpose.training import export, overlap, recipes
 from featherpose.training.ablation import ABLATIONS
+from featherpose.training.config import recipes
+from featherpose.training.losses import iou_losses
+from featherpose.training.outputs.onnx_file import read_weights, write_onnx
+from featherpose.training.tasks import TASKS
 
 
 def test_a_bde_block_starts_close_to_its_input():
@@ -23,16 +26,32 @@ def test_every_network_builds_runs_and_exports(name, tmp_path):
     torch.manual_seed(0)
     network = create(name, keypoints=5)
     network(torch.randn(2, 3, 128, 128))  # gives batch norm statistics that differ
-    export.write_onnx(network.eval(), tmp_path / "n.onnx")
-    weights = export.read_weights(tmp_path / "n.onnx")
+    deployed = TASKS[NETWORKS[name].kind].deployed(network)
+    write_onnx(deployed, tmp_path / "n.onnx")
+    weights = read_weights(tmp_path / "n.onnx")
     for key, tensor in network.state_dict().items():
         if tensor.is_floating_point():
             torch.testing.assert_close(weights[key], tensor, atol=1e-3, rtol=1e-3)
     network.load_state_dict(weights, strict=False)
     images = np.random.default_rng(0).integers(256, size=(3, 128, 64, 3), dtype=np.uint8)
-    outputs = open_network(tmp_path / "n.onnx", "onnxruntime", 1)(images)
-    for ours, expected in zip(outputs, export.torch_run(network)(images), strict=True):
+    outputs = open_session(tmp_path / "n.onnx", "onnxruntime", 1)(images)
+    for ours, expected in zip(outputs, deployed.session()(images), strict=True):
         np.testing.assert_allclose(ours, expected, atol=1e-3 * np.abs(expected).max())
+
+
+def test_eight_bits_halve_a_file_and_keep_its_weights(tmp_path):
+    torch.manual_seed(0)
+    deployed = TASKS["top-down"].deployed(create("dinopose-s", keypoints=3))
+    files = [tmp_path / f"{bits}.onnx" for bits in (8, 16)]
+    for file in files:
+        write_onnx(deployed, file, int(file.stem))
+    assert files[0].stat().st_size < 0.53 * files[1].stat().st_size
+    small, exact = map(read_weights, files)
+    assert small.keys() == exact.keys()
+    assert all((small[k] - exact[k]).abs().max() <= exact[k].abs().max() / 200 for k in exact)
+    images = np.random.default_rng(0).integers(256, size=(1, 64, 48, 3), dtype=np.uint8)
+    [rough], [fine] = (open_session(file, "onnxruntime", 1)(images) for file in files)
+    assert np.abs(rough - fine).max() < 0.05 * np.ptp(fine)
 
 
 @pytest.mark.parametrize("name", PAPER_COSTS)
@@ -45,10 +64,12 @@ def test_costs_are_near_the_papers(name):
 
 
 @pytest.mark.parametrize("paper", ABLATIONS)
-def test_every_row_of_an_ablation_is_a_different_network(paper):
+def test_every_row_of_an_ablation_is_different(paper):
     ablation = ABLATIONS[paper]
     costs = {
-        count(configure(ablation.small[0], **row), (64, 64)) for row, _ in ablation.rows.values()
+        (count(recipe.config, (64, 64)), recipe.box_loss)
+        for row, _ in ablation.rows.values()
+        for recipe in recipes.choose(ablation.small[0], ablation.baseline_loss | row)
     }
     assert len(costs) == len(ablation.rows)
 
@@ -67,6 +88,12 @@ def test_either_kind_stands_on_a_timm_backbone(name):
         (lambda: create("ghostpose-n", neck="fpn"), "bifpn, panet"),
         (lambda: create("ghostpose-n", ghost="maybe"), "bool"),
         (lambda: create("ghostpose-n", backbone="nonsense"), "timm"),
+        (lambda: recipes.choose("bdenet-n", {"mosaic": 1}), "mosaic does not apply to bdenet-n"),
+        (lambda: recipes.choose("ghostpose-n", {"codec": "gaussian"}), "does not apply"),
+        (lambda: recipes.choose("bdenet-n", {"freeze": True}), "does not apply"),
+        (lambda: recipes.choose("bdenet-w32", {"learned_score": True}), "does not apply"),
+        (lambda: recipes.choose("bdenet-n", {"codec": "simcc"}), "softmax, gaussian"),
+        (lambda: recipes.choose("bdenet-n,ghostpose-n", {}), "top-down"),
         (lambda: recipes.choose("fast", {}), "fine-tune"),
         (lambda: recipes.choose("bdenet-n", {"speed": 1}), "eca.*rate"),
         (lambda: recipes.choose("ghostpose-s", {"size": [600, 600]}), "576x576 or 640x640"),
@@ -80,13 +107,13 @@ def test_mistakes_name_what_is_valid(call, message):
 def test_box_losses_by_hand():
     # They share 2 x 2 of 8 + 16 - 4. The hull is 6 x 4, and the centres are (2, 1) apart.
     a, b = torch.tensor([0.0, 0, 4, 2]), torch.tensor([2.0, 0, 6, 4])
-    assert overlap.eiou_loss(a, b).item() == pytest.approx(1 - 4 / 20 + 5 / 52 + 0 / 36 + 4 / 16)
+    assert iou_losses.eiou_loss(a, b).item() == pytest.approx(1 - 4 / 20 + 5 / 52 + 0 / 36 + 4 / 16)
     v = 4 / np.pi**2 * (np.arctan(2) - np.arctan(1)) ** 2
-    assert overlap.ciou_loss(a, b).item() == pytest.approx(0.8 + 5 / 52 + v * v / (0.8 + v))
+    assert iou_losses.ciou_loss(a, b).item() == pytest.approx(0.8 + 5 / 52 + v * v / (0.8 + v))
 
 
 def test_the_oks_term_by_hand():
-    value = overlap.keypoint_similarity(
+    value = iou_losses.keypoint_similarity(
         torch.tensor([[3.0, 4]]), torch.zeros(1, 2), torch.tensor(100.0), torch.tensor([0.1])
     )
     assert value.item() == pytest.approx(np.exp(-25 / (2 * 100 * 0.2**2)))

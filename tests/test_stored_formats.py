@@ -27,9 +27,9 @@ def test_a_run_still_resumes_and_fine_tunes(stored, tmp_path):
     run, toy = shutil.copytree(stored / "run", tmp_path / "run"), toy_dataset(tmp_path / "toy")
     (run / "model.json").unlink()
     featherpose.train(toy, run, resume=True)
-    assert featherpose.load(run).record.networks["one-stage"].training["samples"] == 400
+    assert featherpose.load(run).manifest.networks["one-stage"].training["samples"] == 400
     settings = {"start": stored / "run", "size": (64, 64)}
     featherpose.train(toy, tmp_path / "next", recipe="ghostpose-n", settings=settings, samples=16)
     assert (
-        featherpose.load(tmp_path / "next").record.networks["one-stage"].switches["width"] == 0.03
+        featherpose.load(tmp_path / "next").manifest.networks["one-stage"].switches["width"] == 0.03
     )

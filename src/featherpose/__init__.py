@@ -14,7 +14,7 @@ from featherpose.poses import Frame, Poses
 from featherpose.skeleton import COCO, Skeleton
 
 if TYPE_CHECKING:
-    from featherpose.training.run import train as train
+    from featherpose.training.train import train as train
 
 # Both runtimes report usage to their makers unless told not to. Neither is imported yet.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -38,5 +38,5 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     """`train` brings in torch, so it is imported when first used."""
     if name == "train":
-        return import_module("featherpose.training.run").train
+        return import_module("featherpose.training.train").train
     raise AttributeError(f"module 'featherpose' has no attribute {name!r}")

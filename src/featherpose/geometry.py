@@ -99,11 +99,11 @@ def oks(a: Array, b: Array, areas: Array, sigmas: Sequence[float], weights: Arra
     All of them broadcast.
     """
     spread = 2 * np.maximum(areas, 1e-9)[..., None] * (2 * np.asarray(sigmas)) ** 2
-    likeness = np.exp(-((a - b) ** 2).sum(-1) / spread)
-    return (likeness * weights).sum(-1) / np.maximum(weights.sum(-1), 1e-9)
+    per_point = np.exp(-((a - b) ** 2).sum(-1) / spread)
+    return (per_point * weights).sum(-1) / np.maximum(weights.sum(-1), 1e-9)
 
 
-def suppress(overlap: Array, threshold: float) -> list[int]:
+def nms(overlap: Array, threshold: float) -> list[int]:
     """Greedy non-maximum suppression over the (N, N) overlaps of items sorted best first."""
     alive = np.ones(len(overlap), bool)
     kept = []

@@ -10,30 +10,33 @@ from numpy.typing import ArrayLike
 from featherpose.errors import FeatherposeError
 from featherpose.files import PathLike
 from featherpose.geometry import Array, Size
-from featherpose.inference.cascade import Cascade, open_runs
-from featherpose.inference.record import Record, locate
+from featherpose.inference.manifest import Manifest, locate
+from featherpose.inference.pipeline import Pipeline
+from featherpose.inference.protocols import Detections
 from featherpose.inference.runtime import default_threads
+from featherpose.media.camera import camera_number
 from featherpose.media.images import ImageLike, read_image, read_reduced
 from featherpose.media.sources import Source, read_frames
 from featherpose.poses import Frame, Poses
+from featherpose.tracking.clip import track_clip
 from featherpose.tracking.tracker import Tracker
 
 MAX_PEOPLE = 100
 
 # A larger JPEG is decoded at a fraction of its size. At this size, the smallest person that the
-# one-stage network finds still about fills a crop.
+# detector finds still about fills a crop.
 _ENOUGH_PIXELS = 2000
 
 
 class Model:
     """Finds people in pictures and clips. One model may be called from several threads."""
 
-    def __init__(self, record: Record, cascade: Cascade, path: Path, backend: str) -> None:
-        self.record, self.cascade, self.path, self.backend = record, cascade, path, backend
-        self.skeleton = record.skeleton
+    def __init__(self, manifest: Manifest, pipeline: Pipeline, path: Path, backend: str) -> None:
+        self.manifest, self.pipeline, self.path, self.backend = manifest, pipeline, path, backend
+        self.skeleton = manifest.skeleton
 
     def __repr__(self) -> str:
-        return f"Model({' + '.join(n.network for n in self.record.networks.values())})"
+        return f"Model({' + '.join(n.network for n in self.manifest.networks.values())})"
 
     def __call__(
         self,
@@ -50,15 +53,17 @@ class Model:
         threshold = self.threshold(min_score, max_people)
         if boxes is not None:
             given, pixels = _checked_boxes(boxes), read_image(image)
-            return self.cascade.place(pixels, pixels.shape[1::-1], given, np.ones(len(given)))
-        return self.cascade(*read_for_prediction(image), threshold, max_people)
+            return self.pipeline.estimate(
+                pixels, pixels.shape[1::-1], Detections(given, np.ones(len(given)))
+            )
+        return self.pipeline(*read_for_prediction(image), threshold, max_people)
 
     def tracker(
         self, *, smooth: bool = True, min_score: float | None = None, max_people: int = MAX_PEOPLE
     ) -> Tracker:
         """A new tracker, for callers with a frame loop of their own."""
         threshold = self.threshold(min_score, max_people)
-        return Tracker(self.cascade, self.skeleton, threshold, max_people, smooth)
+        return Tracker(self.pipeline, self.skeleton, threshold, max_people, smooth)
 
     def track(
         self,
@@ -75,9 +80,8 @@ class Model:
         time of their own. A damaged source gives what can be read, and then raises.
         """
         tracker = self.tracker(smooth=smooth, min_score=min_score, max_people=max_people)
-        for index, time, image in read_frames(source, fps):
-            poses = tracker.update(image, time)
-            yield Frame(index, time, image, poses, tracker.raw)
+        live = not isinstance(source, str | os.PathLike) or camera_number(source) is not None
+        yield from track_clip(tracker, read_frames(source, fps), live)
 
     def threshold(self, min_score: float | None, max_people: int) -> float:
         """Check both limits, and give the score below which a person is left out."""
@@ -85,7 +89,7 @@ class Model:
             raise FeatherposeError(f"max_people must be 1 or more, but is {max_people}.")
         if min_score is not None and not 0 <= min_score <= 1:
             raise FeatherposeError(f"min_score must be from 0 to 1, but is {min_score}.")
-        return self.record.min_score if min_score is None else min_score
+        return self.manifest.min_score if min_score is None else min_score
 
 
 def load(
@@ -99,14 +103,14 @@ def load(
     if threads is not None and threads < 1:
         raise FeatherposeError(f"threads must be 1 or more, but is {threads}.")
     path = locate(model)
-    record = Record.read(path)
-    if any(network.file.endswith(".xml") for network in record.networks.values()):
+    manifest = Manifest.read(path)
+    if any(network.file.endswith(".xml") for network in manifest.networks.values()):
         if backend not in (None, "openvino"):
             raise FeatherposeError(f"{model}: an OpenVINO export runs only on backend 'openvino'")
         backend = "openvino"
     backend = backend or "onnxruntime"
-    runs = open_runs(record, path.parent, backend, threads or default_threads())
-    return Model(record, Cascade.of(record, runs), path, backend)
+    pipeline = Pipeline.open(manifest, path.parent, backend, threads or default_threads())
+    return Model(manifest, pipeline, path, backend)
 
 
 def read_for_prediction(image: ImageLike) -> tuple[Array, Size]:

@@ -7,14 +7,14 @@ from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_
 
 from featherpose.errors import FeatherposeError, unknown
 
-Settings = TypeVar("Settings")
+Options = TypeVar("Options")
 
 
 def field_names(settings: Any) -> list[str]:
     return [field.name for field in fields(settings)]
 
 
-def override(settings: Settings, changes: Mapping[str, Any], what: str) -> Settings:
+def override(settings: Options, changes: Mapping[str, Any], what: str) -> Options:
     """A copy of a dataclass with `changes`, whose values may come from JSON or YAML."""
     hints = get_type_hints(type(settings))
     checked = {}

@@ -10,7 +10,7 @@ from featherpose.errors import FeatherposeError
 from featherpose.geometry import Array
 from featherpose.skeleton import Skeleton
 
-SURE = 0.3
+KEYPOINT_THRESHOLD = 0.3
 """A point that scores below this is doubtful: it is not drawn, and gives no angle."""
 
 ANGLES = {
@@ -88,7 +88,7 @@ class Poses:
         """Everybody's named point, as (N, 2)."""
         return self.keypoints[:, self.skeleton.index(name)]
 
-    def angles(self, min_score: float = SURE) -> dict[str, Array]:
+    def angles(self, min_score: float = KEYPOINT_THRESHOLD) -> dict[str, Array]:
         """Interior angles in the picture plane, as (N,) degrees for each joint of `ANGLES`.
 
         A straight joint gives 180, and one with a doubtful point NaN. Joints that the skeleton

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,11 @@ def canonical_name(name: str) -> str:
     if len(sides) == 1:
         words = [_SIDES[sides[0]], *(word for word in words if word not in _SIDES)]
     return "_".join(words) or name
+
+
+@cache
+def _parts(names: tuple[str, ...]) -> list[str]:
+    return [canonical_name(name).split("_")[-1] for name in names]
 
 
 def unnamed_points(count: int) -> tuple[str, ...]:
@@ -146,12 +152,18 @@ class Skeleton:
 
     def are(self, *parts: str) -> NDArray[np.bool_]:
         """Which points are one of these parts of the body, on either side."""
-        return np.isin([canonical_name(name).split("_")[-1] for name in self.names], parts)
+        return np.array([part in parts for part in _parts(self.names)])
 
     def find(self, names: Iterable[str]) -> list[int | None]:
         """Where each of `names` is in this skeleton, however it is spelt; None if it is not."""
         index = {canonical_name(name): i for i, name in enumerate(self.names)}
         return [index.get(canonical_name(name)) for name in names]
+
+    def shared(self, other: "Skeleton") -> list[int | None]:
+        """Where each point of `other` is in this one. Unnamed ones match only in equal numbers."""
+        if not self.named and len(self) != len(other):
+            return [None] * len(other)
+        return self.find(other.names)
 
     @property
     def named(self) -> bool:

@@ -4,7 +4,7 @@ from typing import Annotated
 from typer import Option
 
 from featherpose.cli.shared import parse_size, print_table
-from featherpose.inference.record import BUNDLED, Record, bundled_names, bundled_record
+from featherpose.inference.manifest import BUNDLED, Manifest, bundled_manifest, bundled_names
 from featherpose.progress import say
 
 
@@ -18,16 +18,16 @@ def models(
         ["model", "network", "input", "parameters (M)", "GMACs", "MB", "AP", "measured on"]
     ]
     for name in bundled_names():
-        record = Record.read(bundled_record(name))
-        protocol = record.accuracy["protocol"]
+        manifest = Manifest.read(bundled_manifest(name))
+        protocol = manifest.accuracy["protocol"]
         first = (
             [name],
             [
-                f"{100 * record.accuracy['AP']:.1f}",
+                f"{100 * manifest.accuracy['AP']:.1f}",
                 f"{protocol['data']}, {protocol['images']} images",
             ],
         )
-        for i, network in enumerate(record.networks.values()):
+        for i, network in enumerate(manifest.networks.values()):
             megabytes = (BUNDLED / network.file).stat().st_size / 1e6
             cost = [f"{network.parameters:.2f}", f"{network.gmacs:.2f}", f"{megabytes:.1f}"]
             lead, tail = ([""], ["", ""]) if i else first

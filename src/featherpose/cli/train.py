@@ -19,18 +19,31 @@ def train(
     start: Annotated[str | None, Option("--from", help="A model to start from.")] = None,
     changes: Changes = None,
     extra: Extra = None,
+    teacher: Annotated[
+        str | None, Option(help="A model that completes the labels, and labels --unlabelled.")
+    ] = None,
+    unlabelled: Annotated[
+        list[Path] | None,
+        Option(metavar="PATH", help="Photos or clips with no labels, or a JSON of their boxes."),
+    ] = None,
+    label_cache: Annotated[
+        Path | None, Option(help="A folder for the teacher's labels, which runs can share.")
+    ] = None,
     resume: Annotated[bool, Option("--resume", help="Go on with the run in --out.")] = False,
     seed: Annotated[int | None, Option(help="0 by default.")] = None,
     device: Device = "auto",
     threads: Threads = None,
     workers: Annotated[int | None, Option(min=0, help="Processes that make samples.")] = None,
+    compile: Annotated[
+        bool, Option("--compile", help="Compile the step: slow to start, and fast on a GPU.")
+    ] = False,
 ) -> None:
     """Train a model on labelled pictures."""
-    from featherpose.training import run
+    from featherpose.training.train import train
 
     keep_freed_memory()
     try:
-        run.train(
+        train(
             data,
             out,
             minutes=minutes,
@@ -39,11 +52,15 @@ def train(
             recipe=recipe,
             settings=parse_changes(changes) | ({"start": start} if start else {}),
             extra=extra or (),
+            teacher=teacher,
+            unlabelled=unlabelled or (),
+            label_cache=label_cache,
             resume=resume,
             seed=seed,
             device=device,
             threads=threads,
             workers=workers,
+            compile=compile,
         )
     except KeyboardInterrupt:
         if (out / "settings.json").exists():

@@ -29,6 +29,7 @@ class Picture:
     areas: Array  # (N,)
     crowd: Array  # (N,) True for a region of many people
     complete: bool = True  # False if it may show people who have no label
+    model_labelled: bool = False  # True for an unlabelled photo, once a teacher has labelled it
 
     @property
     def posed(self) -> Array:

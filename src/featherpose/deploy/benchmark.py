@@ -13,7 +13,7 @@ import numpy as np
 from featherpose.errors import FeatherposeError
 from featherpose.files import header
 from featherpose.geometry import Array
-from featherpose.inference.runtime import Run, default_threads
+from featherpose.inference.runtime import Session, default_threads
 from featherpose.machine import describe_machine
 from featherpose.media.images import SAMPLE, read_image
 from featherpose.model import load
@@ -34,9 +34,9 @@ class Stopwatch:
     def __init__(self, name: str, threads: int, backend: str | None) -> None:
         self.seconds: dict[str, float] = defaultdict(float)
         self.model = load(name, threads=threads, backend=backend)
-        self.model.cascade = self.model.cascade.wrapped(self._timed)
+        self.model.pipeline = self.model.pipeline.wrapped(self._timed)
 
-    def _timed(self, kind: str, run: Run) -> Run:
+    def _timed(self, kind: str, run: Session) -> Session:
         def timed(images: Array) -> list[Array]:
             start = time.perf_counter()
             outputs = run(images)
@@ -60,28 +60,32 @@ def benchmark(
 ) -> dict[str, Any]:
     """Time the sample photo, from pixels to poses.
 
-    What a picture costs depends on how many people it has. So the one-stage network keeps its N
+    What a picture costs depends on how many people it has. So the detector keeps its N
     best candidates, and the top-down one gets the best N times: the others show nobody upright,
     and would be cropped twice.
     """
     threads = threads or default_threads()
     watch = Stopwatch(name, threads, backend)
-    cascade, image = watch.model.cascade, read_image(SAMPLE)
+    pipeline, image = watch.model.pipeline, read_image(SAMPLE)
     size = image.shape[1], image.shape[0]
-    if cascade.one_stage is None:
-        raise FeatherposeError(f"{name}: has no one-stage network, so it cannot run on a picture")
-    ranked = cascade.find(image, size, 0, max(PEOPLE))
+    if pipeline.detector is None:
+        raise FeatherposeError(f"{name}: has no detector, so it cannot run on a picture")
+    first = "one-stage" if pipeline.one_stage else "detector"
+    search = (
+        pipeline.one_stage if pipeline.one_stage and not pipeline.estimator else pipeline.detect
+    )
+    ranked = pipeline.detect(image, size, 0, max(PEOPLE))
     rows = []
     for people in PEOPLE:
-        some = ranked[np.zeros(people, int)]
+        some = ranked.take(np.zeros(people, int))
         floor, times = float(ranked.scores[:people].min()), []
         for repeat in range(-3, repeats):
             if repeat == 0:
                 watch.seconds.clear()
             start = time.perf_counter()
-            watch.time("one-stage", cascade.find, image, size, floor, people)
-            if cascade.top_down:
-                watch.time("top-down", cascade.place, image, size, some.boxes, some.scores)
+            watch.time(first, search, image, size, floor, people)
+            if pipeline.estimator:
+                watch.time("top-down", pipeline.estimate, image, size, some)
             times.append(1000 * (time.perf_counter() - start))
         median, slow = np.percentile(times[3:], [50, 95]).tolist()
         rows.append(

@@ -13,7 +13,8 @@ from featherpose.deploy import int8
 from featherpose.errors import FeatherposeError, require_extra, unknown
 from featherpose.files import PathLike, naming, require_empty
 from featherpose.geometry import frame_box
-from featherpose.inference.record import FILE_NAME
+from featherpose.inference.manifest import FILE_NAME
+from featherpose.inference.protocols import Detections
 from featherpose.inference.runtime import openvino_core
 from featherpose.media.images import SAMPLE, read_image
 from featherpose.model import Model, load
@@ -35,7 +36,7 @@ def export(
     source = load(model)
     if any(
         n.precision != "float" or not n.file.endswith(".onnx")
-        for n in source.record.networks.values()
+        for n in source.manifest.networks.values()
     ):
         raise FeatherposeError(
             f"{model}: is an export already. Export the model that it came from."
@@ -58,7 +59,7 @@ def export(
             )
             seen = int8.calibration_inputs(source, pictures)
         networks = {}
-        for kind, network in source.record.networks.items():
+        for kind, network in source.manifest.networks.items():
             target = draft / f"{kind}.{'xml' if format == 'openvino' else 'onnx'}"
             folded = target if format == "onnx" else scratch / f"{kind}.onnx"
             _fold(source.path.parent / network.file, folded)
@@ -69,13 +70,13 @@ def export(
             networks[kind] = replace(
                 network, file=target.name, precision="int8" if format == "int8" else "float"
             )
-        record = replace(source.record, networks=networks)
-        record.write(draft / FILE_NAME)
+        manifest = replace(source.manifest, networks=networks)
+        manifest.write(draft / FILE_NAME)
         exported = load(draft)
         measured = {"format": format} | _parity(source, exported, strict=format != "int8")
         if format == "int8" and data is not None:
             before, after = int8.scores(source, exported, data)
-            replace(record, accuracy=after).write(draft / FILE_NAME)
+            replace(manifest, accuracy=after).write(draft / FILE_NAME)
             measured |= {
                 "AP_before": before["AP"],
                 "AP_after": after["AP"],
@@ -115,19 +116,17 @@ def _parity(source: Model, exported: Model, strict: bool) -> dict[str, float]:
         np.ascontiguousarray(photo[:, width // 2 - height // 3 : width // 2 + height // 3 + 1]),
     ):
         size = image.shape[1], image.shape[0]
-        boxes = frame_box(size)[None]
-        if source.cascade.one_stage:
-            ours, theirs = (
-                source.cascade.find(image, size, 0, 3),
-                exported.cascade.find(image, size, 0, 30),
-            )
-            boxes = ours.boxes
-            moves.append(np.abs(ours.boxes[:, None] - theirs.boxes).max(2).min(1))
+        found = Detections(frame_box(size)[None], np.ones(1))
+        if source.pipeline.detector:
+            found = source.pipeline.detect(image, size, 0, 3)
+            rivals = exported.pipeline.detect(image, size, 0, 30)
+            moves.append(np.abs(found.boxes[:, None] - rivals.boxes).max(2).min(1))
+        if source.pipeline.one_stage and exported.pipeline.one_stage:
+            ours = source.pipeline.one_stage(image, size, 0, 3)
+            theirs = exported.pipeline.one_stage(image, size, 0, 30)
             moves.append(np.abs(ours.keypoints[:, None] - theirs.keypoints).max(3).mean(2).min(1))
-        if source.cascade.top_down:
-            ours, theirs = (
-                m.cascade.place(image, size, boxes, np.ones(len(boxes))) for m in (source, exported)
-            )
+        if source.pipeline.estimator:
+            ours, theirs = (m.pipeline.estimate(image, size, found) for m in (source, exported))
             moves.append(np.median(np.abs(ours.keypoints - theirs.keypoints).max(2), axis=1))
     worst = float(np.concatenate(moves).max())
     if strict and not worst <= TOLERANCE:

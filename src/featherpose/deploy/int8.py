@@ -13,8 +13,9 @@ from featherpose.errors import FeatherposeError
 from featherpose.evaluation.evaluate import evaluate
 from featherpose.files import PathLike
 from featherpose.geometry import Array, frame_box
-from featherpose.inference.cascade import Cascade
-from featherpose.inference.runtime import Run
+from featherpose.inference.pipeline import Pipeline
+from featherpose.inference.protocols import Detections
+from featherpose.inference.runtime import Session
 from featherpose.machine import describe_machine
 from featherpose.model import Model, read_for_prediction
 
@@ -27,28 +28,28 @@ def _spread(data: Dataset, most: int) -> Iterator[Path]:
 
 def calibration_inputs(model: Model, data: Dataset) -> dict[str, list[Array]]:
     """What each network is really fed as the model predicts on some of the pictures."""
-    seen: dict[str, list[Array]] = {kind: [] for kind in model.record.networks}
+    seen: dict[str, list[Array]] = {kind: [] for kind in model.manifest.networks}
 
-    def recording(kind: str, run: Run) -> Run:
+    def recording(kind: str, run: Session) -> Session:
         def record(images: Array) -> list[Array]:
             seen[kind].append(images)
             return run(images)
 
         return record
 
-    cascade = model.cascade.wrapped(recording)
+    pipeline = model.pipeline.wrapped(recording)
     for path in _spread(data, _CALIBRATION_PICTURES):
-        _predict(cascade, *read_for_prediction(path), model.record.min_score / 2)
+        _predict(pipeline, *read_for_prediction(path), model.manifest.min_score / 2)
     if not all(seen.values()):
         raise FeatherposeError(f"{data.name}: the model finds nobody in it, so it cannot calibrate")
     return seen
 
 
-def _predict(cascade: Cascade, image: Array, size: tuple[int, int], min_score: float) -> None:
-    if cascade.one_stage:
-        cascade(image, size, min_score, 20)
+def _predict(pipeline: Pipeline, image: Array, size: tuple[int, int], min_score: float) -> None:
+    if pipeline.detector:
+        pipeline(image, size, min_score, 20)
     else:
-        cascade.place(image, size, frame_box(size)[None], np.ones(1))
+        pipeline.estimate(image, size, Detections(frame_box(size)[None], np.ones(1)))
 
 
 def quantise(source: Path, target: Path, inputs: Sequence[Array]) -> None:
@@ -93,7 +94,7 @@ def quantise(source: Path, target: Path, inputs: Sequence[Array]) -> None:
 
 
 def scores(source: Model, exported: Model, data: PathLike) -> list[dict[str, Any]]:
-    boxes = None if source.cascade.one_stage else "gt"
+    boxes = None if source.pipeline.detector else "gt"
     return [evaluate(data, model, boxes=boxes) for model in (source, exported)]
 
 
@@ -104,7 +105,7 @@ def speeds(source: Model, exported: Model, data: Dataset) -> dict[str, Any]:
         image, size = read_for_prediction(path)
         for i, model in enumerate((source, exported)):
             start = time.perf_counter()
-            _predict(model.cascade, image, size, model.record.min_score)
+            _predict(model.pipeline, image, size, model.manifest.min_score)
             seconds[i] += time.perf_counter() - start
     before, after = (1000 * seconds / len(paths)).tolist()
     return {"ms_before": before, "ms_after": after, "machine": describe_machine()}

@@ -48,13 +48,13 @@ def evaluate(
         notes = [splits.describe(fault) for fault in faults[:_MOST_NOTES]]  # rows' faults come last
         if results is not None:
             labels = labels.matched_to(splits.as_written.get(split, labels.skeleton))
-            guesses = given.read_poses(Path(results), labels)
+            predictions = given.read_poses(Path(results), labels)
             protocol: dict[str, Any] = {
                 "results": Path(results).name,
                 "boxes": "unknown",
                 "flip_test": "unknown",
             }
-            return report(labels, guesses, protocol) | {"notes": notes}
+            return report(labels, predictions, protocol) | {"notes": notes}
 
         name = model or "default"
         chosen = name if isinstance(name, Model) else load(name, threads=threads, backend=backend)
@@ -64,22 +64,24 @@ def evaluate(
         if boxes is None:
             offered, floor = None, protocols.MIN_SCORE if min_score is None else floor
         elif boxes == "gt":
-            offered = protocols.true_boxes(labels)
+            offered = protocols.ground_truth_boxes(labels)
             protocol |= {"boxes": "gt (true boxes)", "oks_nms": oks_nms}
         else:
             offered = given.read_boxes(Path(boxes), labels)
             protocol |= {"boxes": Path(boxes).name, "oks_nms": oks_nms}
-        found = protocols.predict_all(chosen.cascade, labels, offered, flip_test, floor, oks_nms)
-        scores = report(labels, protocols.as_guesses(found, order), protocol | {"min_score": floor})
+        found = protocols.predict_all(chosen.pipeline, labels, offered, flip_test, floor, oks_nms)
+        scores = report(
+            labels, protocols.as_predictions(found, order), protocol | {"min_score": floor}
+        )
         return scores | {"notes": notes}
 
 
 def report(
-    data: Dataset, guesses: Sequence[metrics.Guesses], protocol: dict[str, Any]
+    data: Dataset, predictions: Sequence[metrics.Predictions], protocol: dict[str, Any]
 ) -> dict[str, Any]:
-    scores = metrics.keypoint_metrics(data, guesses) | metrics.point_metrics(data, guesses)
+    scores = metrics.keypoint_metrics(data, predictions) | metrics.point_metrics(data, predictions)
     if protocol["boxes"] == "its own":
-        scores["box_AP"] = metrics.box_ap(data, guesses)
+        scores["box_AP"] = metrics.box_ap(data, predictions)
     protocol = {"data": data.name, "images": len(data), "people": data.people} | protocol
     sigmas = list(data.skeleton.sigmas)
     return header("evaluation", VERSION) | scores | {"protocol": protocol | {"sigmas": sigmas}}

@@ -10,20 +10,20 @@ import numpy as np
 
 from featherpose.datasets.dataset import Dataset
 from featherpose.errors import FeatherposeError
-from featherpose.evaluation.metrics import Guesses
+from featherpose.evaluation.metrics import Predictions
 from featherpose.files import read_json
 from featherpose.geometry import Array
 from featherpose.progress import say
 from featherpose.skeleton import COCO
 
 
-def read_poses(path: Path, data: Dataset) -> list[Guesses]:
+def read_poses(path: Path, data: Dataset) -> list[Predictions]:
     count = len(data.skeleton)
     with _records(path, data, f"{3 * count} keypoints values") as grouped:
         if any("bbox" in record for records in grouped for record in records):
             say(f"{path}: its bbox fields are ignored, since they would shift APm and APl.")
         return [
-            Guesses(
+            Predictions(
                 _column(records, "keypoints", 3 * count).reshape(-1, count, 3)[..., :2],
                 _scores(records),
             )

@@ -18,7 +18,7 @@ _RECALLS = np.linspace(0, 1, 101)
 _ALL, _MEDIUM, _LARGE = (0, 1e10), (32**2, 96**2), (96**2, 1e10)
 
 
-class Guesses(NamedTuple):
+class Predictions(NamedTuple):
     """The predictions for one picture, best first."""
 
     keypoints: Array
@@ -47,9 +47,9 @@ def pose_similarity(keypoints: Array, picture: Picture, sigmas: Sequence[float])
     return geometry.oks(keypoints[:, None], truth, picture.areas, sigmas, labelled | bare)
 
 
-def _compare_poses(data: Dataset, guesses: Sequence[Guesses]) -> list[_Comparison]:
+def _compare_poses(data: Dataset, predictions: Sequence[Predictions]) -> list[_Comparison]:
     comparisons = []
-    for picture, guess in zip(data.pictures, guesses, strict=True):
+    for picture, guess in zip(data.pictures, predictions, strict=True):
         points = guess.keypoints[:MOST_PEOPLE].astype(float)
         similarity = pose_similarity(points, picture, data.skeleton.sigmas)
         areas = geometry.box_area(geometry.box_around(points))
@@ -112,9 +112,9 @@ def _precision_and_recall(
     return np.array(averages), right.max(1, initial=0) / sought
 
 
-def keypoint_metrics(data: Dataset, guesses: Sequence[Guesses]) -> dict[str, float | None]:
+def keypoint_metrics(data: Dataset, predictions: Sequence[Predictions]) -> dict[str, float | None]:
     """AP, AP50, AP75, APm, APl and AR in 0..1. None means that nobody is of that size."""
-    comparisons = _compare_poses(data, guesses)
+    comparisons = _compare_poses(data, predictions)
     precision, recall = _precision_and_recall(comparisons, _ALL)
     values = {
         "AP": precision.mean(),
@@ -127,18 +127,18 @@ def keypoint_metrics(data: Dataset, guesses: Sequence[Guesses]) -> dict[str, flo
     return {name: None if np.isnan(value) else float(value) for name, value in values.items()}
 
 
-def box_ap(data: Dataset, guesses: Sequence[Guesses]) -> float:
+def box_ap(data: Dataset, predictions: Sequence[Predictions]) -> float:
     comparisons = [
         _compare_boxes(picture, guess.boxes, guess.scores)
-        for picture, guess in zip(data.pictures, guesses, strict=True)
+        for picture, guess in zip(data.pictures, predictions, strict=True)
         if guess.boxes is not None
     ]
     return float(_precision_and_recall(comparisons, _ALL)[0].mean())
 
 
-def best_threshold(data: Dataset, guesses: Sequence[Guesses]) -> float | None:
+def best_threshold(data: Dataset, predictions: Sequence[Predictions]) -> float | None:
     """The score that gives the best F1 at an OKS of 0.5, if any prediction is right."""
-    scores, right, wrong, sought = _curves(_compare_poses(data, guesses), _ALL)
+    scores, right, wrong, sought = _curves(_compare_poses(data, predictions), _ALL)
     if not right[0].any():
         return None
     best = int((right[0] / (right[0] + wrong[0] + sought)).argmax())
@@ -155,9 +155,11 @@ class Pair(NamedTuple):
     errors: Array  # (K,) in longer sides of the box; NaN if unlabelled, infinite if not found
 
 
-def pairs(data: Dataset, guesses: Sequence[Guesses]) -> Iterator[Pair]:
+def pairs(data: Dataset, predictions: Sequence[Predictions]) -> Iterator[Pair]:
     """Each labelled person gets the best-scoring free prediction that is most like them."""
-    for index, (one, guess) in enumerate(zip(_compare_poses(data, guesses), guesses, strict=True)):
+    for index, (one, guess) in enumerate(
+        zip(_compare_poses(data, predictions), predictions, strict=True)
+    ):
         picture, free = one.picture, ~one.ignored
         partner: dict[int, int] = {}
         for least in (0.5, 0.05):
@@ -175,11 +177,17 @@ def pairs(data: Dataset, guesses: Sequence[Guesses]) -> Iterator[Pair]:
             yield Pair(index, person, found, oks, errors)
 
 
-def point_metrics(data: Dataset, guesses: Sequence[Guesses]) -> dict[str, float]:
+def point_metrics(data: Dataset, predictions: Sequence[Predictions]) -> dict[str, float]:
     """Mean OKS, and the share of points within 5% of the box's longer side. Misses count as 0."""
-    found = list(pairs(data, guesses))
+    found = list(pairs(data, predictions))
     errors = np.concatenate([pair.errors for pair in found])
     return {
         "mean_OKS": float(np.mean([pair.oks for pair in found])),
         "PCK5": float((errors <= 0.05).sum() / (~np.isnan(errors)).sum()),
     }
+
+
+def brief(data: Dataset, predictions: Sequence[Predictions]) -> dict[str, float]:
+    """AP and the point metrics, for a training curve."""
+    precision = _precision_and_recall(_compare_poses(data, predictions), _ALL)[0]
+    return {"AP": float(np.nan_to_num(precision.mean()))} | point_metrics(data, predictions)

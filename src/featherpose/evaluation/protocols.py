@@ -8,9 +8,10 @@ from featherpose import geometry
 from featherpose.datasets.checks import size_mismatch
 from featherpose.datasets.dataset import Dataset
 from featherpose.errors import FeatherposeError
-from featherpose.evaluation.metrics import MOST_PEOPLE, Guesses
+from featherpose.evaluation.metrics import MOST_PEOPLE, Predictions
 from featherpose.geometry import Array
-from featherpose.inference.cascade import Cascade
+from featherpose.inference.pipeline import Pipeline
+from featherpose.inference.protocols import Detections
 from featherpose.model import read_for_prediction
 from featherpose.poses import Poses
 from featherpose.progress import progress_bar
@@ -24,12 +25,12 @@ Boxes = Sequence[tuple[Array, Array]]
 """For each picture, boxes and their scores."""
 
 
-def true_boxes(data: Dataset) -> Boxes:
+def ground_truth_boxes(data: Dataset) -> Boxes:
     return [(p.boxes[p.posed], np.ones(p.posed.sum())) for p in data.pictures]
 
 
 def predict_all(
-    cascade: Cascade,
+    pipeline: Pipeline,
     data: Dataset,
     boxes: Boxes | None = None,
     flip_test: bool = False,
@@ -45,17 +46,30 @@ def predict_all(
             if problem := size_mismatch(picture, size):
                 raise FeatherposeError(f"{picture.path}: {problem}")
             if boxes is None:
-                found.append(cascade(image, size, min_score, MOST_PEOPLE, flip_test))
+                found.append(pipeline(image, size, min_score, MOST_PEOPLE, flip_test))
                 continue
             given, scores = boxes[index]
             kept = scores >= min_score
-            poses = cascade.place(image, size, given[kept], scores[kept], flip_test).best_first()
-            found.append(poses[geometry.suppress(_plain_oks(poses), oks_nms)])
+            poses = pipeline.estimate(
+                image, size, Detections(given, scores).take(kept), flip_test
+            ).best_first()
+            found.append(poses[geometry.nms(_plain_oks(poses), oks_nms)])
     return found
 
 
-def as_guesses(found: Sequence[Poses], order: Sequence[int] | slice = slice(None)) -> list[Guesses]:
-    return [Guesses(poses.keypoints[:, order], poses.scores, poses.boxes) for poses in found]
+def detect_all(pipeline: Pipeline, data: Dataset) -> list[Predictions]:
+    """Boxes alone, as predictions with no points."""
+    found = (
+        pipeline.detect(*read_for_prediction(picture.path), MIN_SCORE, MOST_PEOPLE)
+        for picture in data.pictures
+    )
+    return [Predictions(np.empty((len(boxes), 0, 2)), scores, boxes) for boxes, scores in found]
+
+
+def as_predictions(
+    found: Sequence[Poses], order: Sequence[int] | slice = slice(None)
+) -> list[Predictions]:
+    return [Predictions(poses.keypoints[:, order], poses.scores, poses.boxes) for poses in found]
 
 
 def _plain_oks(poses: Poses) -> Array:

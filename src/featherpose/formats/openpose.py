@@ -7,7 +7,7 @@ import numpy as np
 from featherpose.errors import FeatherposeError
 from featherpose.files import write_json
 from featherpose.formats.results import Results
-from featherpose.poses import SURE, Poses, rounded
+from featherpose.poses import KEYPOINT_THRESHOLD, Poses, rounded
 from featherpose.skeleton import Skeleton
 
 _ARM, _LEG, _FOOT = (
@@ -50,7 +50,7 @@ def _write_frame(path: Path, poses: Poses) -> None:
         if len(points) == len(found):
             body[:, slot, :2] = poses.keypoints[:, points].mean(1)
             body[:, slot, 2] = poses.keypoint_scores[:, points].min(1)
-    body[body[..., 2] < SURE] = 0
+    body[body[..., 2] < KEYPOINT_THRESHOLD] = 0
     ids = [-1] * len(poses) if poses.ids is None else poses.ids.tolist()
     people: list[object] = [
         {"person_id": [id], "pose_keypoints_2d": rounded(person.ravel(), 3)}

@@ -8,7 +8,7 @@ from featherpose import geometry
 from featherpose.files import atomic
 from featherpose.formats.results import Results
 from featherpose.geometry import Size
-from featherpose.poses import SURE, Poses
+from featherpose.poses import KEYPOINT_THRESHOLD, Poses
 
 
 def write(path: Path, results: Results) -> None:
@@ -22,7 +22,7 @@ def write(path: Path, results: Results) -> None:
 def _text(poses: Poses, size: Size) -> str:
     frame = geometry.frame_box(size)
     corners = (geometry.clip_boxes(poses.boxes, frame).reshape(-1, 2, 2) + 0.5) / size
-    sure = (poses.keypoint_scores >= SURE) & geometry.inside(poses.keypoints, frame)
+    sure = (poses.keypoint_scores >= KEYPOINT_THRESHOLD) & geometry.inside(poses.keypoints, frame)
     lines = []
     for (low, high), points, shown in zip(
         corners, (poses.keypoints + 0.5) / size, sure, strict=True

@@ -1,1 +1,1 @@
-"""Prediction on NumPy arrays: model files, runtimes, and both kinds of network."""
+"""Prediction on NumPy arrays: model files, runtimes, and each kind of network."""

@@ -12,7 +12,7 @@ import cv2
 from featherpose.errors import FeatherposeError, require_extra, unknown
 from featherpose.geometry import Array
 
-Run = Callable[[Array], list[Array]]
+Session = Callable[[Array], list[Array]]
 """Takes (B, H, W, 3) RGB bytes. Safe to call from several threads."""
 
 BACKENDS = ("onnxruntime", "cuda", "openvino")
@@ -28,11 +28,11 @@ def default_threads() -> int:
     return min(available_cores(), _MOST_THREADS)
 
 
-def open_network(path: Path, backend: str, threads: int) -> Run:
+def open_session(path: Path, backend: str, threads: int) -> Session:
     if backend not in BACKENDS:
         raise unknown("backend", backend, BACKENDS)
     if not path.is_file():
-        raise FeatherposeError(f"{path}: the model's record names this file, but it is missing")
+        raise FeatherposeError(f"{path}: the model's manifest names this file, but it is missing")
     if backend == "openvino":
         return _openvino(path, threads)
     return _onnxruntime(path, backend == "cuda", threads)
@@ -42,7 +42,7 @@ def _damaged(path: Path) -> FeatherposeError:
     return FeatherposeError(f"{path}: the network is damaged, or was not made by featherpose")
 
 
-def _onnxruntime(path: Path, cuda: bool, threads: int) -> Run:
+def _onnxruntime(path: Path, cuda: bool, threads: int) -> Session:
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()  # in case the caller imported it before us
@@ -89,7 +89,7 @@ def _core() -> Any:
     return openvino.Core()
 
 
-def _openvino(path: Path, threads: int) -> Run:
+def _openvino(path: Path, threads: int) -> Session:
     # Left alone, it would drop to bfloat16 on some CPUs and move the points.
     settings = {"INFERENCE_NUM_THREADS": threads, "INFERENCE_PRECISION_HINT": "f32"}
     try:

@@ -8,7 +8,14 @@ import numpy as np
 
 from featherpose import geometry
 from featherpose.geometry import Array
-from featherpose.inference.heatmaps import STRIDE, exp, peak_mean, to_cells, to_pixels
+from featherpose.inference.codecs.grid import (
+    STRIDE,
+    exp,
+    log_gaussians,
+    peak_mean,
+    to_cells,
+    to_pixels,
+)
 
 REACH, _LEAST_REACH = 0.125, 2.0  # the sigma within which a point looks for its peak
 _CLOSE, _LEAST_CLOSE = 0.08, 1.0  # the sigma within which it counts as right
@@ -38,16 +45,11 @@ def snap(heatmaps: Array, points: Array, boxes: Array, share: float) -> tuple[Ar
 
 
 def _peaks(logits: Array, guesses: Array, reach: float, close: float) -> tuple[Array, Array]:
-    across, down = _log_gaussians(guesses, reach, logits.shape)
+    shape = logits.shape[2], logits.shape[1]
+    across, down = log_gaussians(guesses, shape, float(reach))
     logits += across[:, None]
     logits += down[:, :, None]
     weights = exp(logits - logits.max((1, 2), keepdims=True))
     found, _ = peak_mean(weights)
-    across, down = map(exp, _log_gaussians(found, close, logits.shape))
+    across, down = map(exp, log_gaussians(found, shape, float(close)))
     return found, (down[:, None] @ weights @ across[:, :, None])[:, 0, 0] / weights.sum((1, 2))
-
-
-def _log_gaussians(centres: Array, sigma: float, shape: tuple[int, ...]) -> tuple[Array, Array]:
-    gaps = (np.arange(max(shape[1:])) - centres[..., None]) / sigma
-    logs = (-0.5 * gaps**2).astype(np.float32)
-    return logs[:, 0, : shape[2]], logs[:, 1, : shape[1]]

@@ -1,17 +1,20 @@
 """Prepare, run and decode for a top-down network: one crop a person, all in one batch."""
 
-import math
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from featherpose import geometry
 from featherpose.geometry import Array, Size
-from featherpose.inference.compass import Compass
-from featherpose.inference.heatmaps import CODECS, SoftmaxCodec
-from featherpose.inference.record import NetworkRecord
-from featherpose.inference.runtime import Run
+from featherpose.inference.codecs import CODECS
+from featherpose.inference.codecs.codec import Prior
+from featherpose.inference.manifest import NetworkManifest
+from featherpose.inference.orientation import Orientation
+from featherpose.inference.protocols import Detections
+from featherpose.inference.runtime import Session
+from featherpose.inference.scoring import mean_point_score
 from featherpose.media.warp import warp
 from featherpose.poses import Poses
 from featherpose.skeleton import Skeleton
@@ -19,86 +22,81 @@ from featherpose.skeleton import Skeleton
 _MOST_CROPS = 64  # in one batch, which bounds memory
 
 
-class TopDown:
-    def __init__(self, record: NetworkRecord, skeleton: Skeleton, run: Run) -> None:
-        self.record, self.skeleton, self.run = record, skeleton, run
-        self.codec, self.compass = CODECS[record.codec], Compass(skeleton)
+class Estimates(NamedTuple):
+    points: Array  # (N, K, 2)
+    point_scores: Array  # (N, K)
+    pose_scores: Array  # (N,)
 
-    def __call__(
+
+class TopDown:
+    """The graph gives heatmaps, and then a learned score of each pose if it has one."""
+
+    def __init__(self, manifest: NetworkManifest, skeleton: Skeleton, session: Session) -> None:
+        self.manifest, self.skeleton, self.session = manifest, skeleton, session
+        self.codec, self.orientation = CODECS[manifest.codec], Orientation(skeleton)
+
+    def fits(self, shapes: list[tuple[int, ...]]) -> bool:
+        """Whether outputs of these shapes are what the manifest describes."""
+        return len(shapes) == 1 + self.manifest.learned_score and shapes[0][1] == len(self.skeleton)
+
+    def estimate(
         self,
         image: Array,
         size: Size,
-        boxes: Array,
-        scores: Array,
+        detections: Detections,
         flip_test: bool = False,
-        hints: Poses | None = None,
+        prior: Poses | None = None,
     ) -> Poses:
-        """One pose for each box, in the same order.
-
-        `hints` holds a pose for each box too. Where a softmax map has rival peaks, the one near the
-        hinted point is favoured, as far as that point's score says.
-        """
+        boxes, scores = detections
         points = np.empty((len(boxes), len(self.skeleton), 2))
-        point_scores = np.empty(points.shape[:2])
+        point_scores, pose_scores = np.empty(points.shape[:2]), np.empty(len(boxes))
 
-        def look(rows: Array, turns: Array) -> tuple[Array, Array]:
+        def look(rows: Array, turns: Array) -> Estimates:
             matrices = list(map(self._crop, boxes[rows], turns.tolist()))
-            crops = np.stack([warp(image, matrix, self.record.size, size) for matrix in matrices])
-            heatmaps = self._heatmaps(crops, flip_test)
-            return self._decode(heatmaps, matrices, None if hints is None else hints[rows])
+            crops = np.stack([warp(image, matrix, self.manifest.size, size) for matrix in matrices])
+            return self.on_crops(crops, matrices, flip_test, None if prior is None else prior[rows])
 
         for start in range(0, len(boxes), _MOST_CROPS):
             rows = np.arange(len(boxes))[start : start + _MOST_CROPS]
-            points[rows], point_scores[rows] = self._surest(look, rows)
-        return weighed(Poses(points, point_scores, boxes, scores, self.skeleton))
+            found = look(rows, np.zeros_like(rows))
+            if self.manifest.upright:
+                self._retry_upright(look, rows, found)
+            points[rows], point_scores[rows], pose_scores[rows] = found
+        return Poses(points, point_scores, boxes, scores * pose_scores, self.skeleton)
 
-    def _surest(
-        self, look: Callable[[Array, Array], tuple[Array, Array]], rows: Array
-    ) -> tuple[Array, Array]:
-        """A small network can tell which way up a body is, but places joints well only upright."""
-        points, scores = look(rows, np.zeros_like(rows))
-        if not self.record.upright:
-            return points, scores
-        turns = self.compass.quarter_turns(points, scores)
+    def on_crops(
+        self, crops: Array, matrices: Sequence[Array], flip_test: bool, prior: Poses | None = None
+    ) -> Estimates:
+        """Run and decode crops, which `matrices` cut from one picture or from many."""
+        heatmaps, *learned = self.session(crops)
+        if flip_test:
+            mirrored, *again = self.session(np.stack([cv2.flip(crop, 1) for crop in crops]))
+            heatmaps = (heatmaps + self.codec.unflip(mirrored[:, self.skeleton.flip_order])) / 2
+            learned += again
+        expected = None
+        if prior is not None:
+            places = np.stack(list(map(geometry.transform, matrices, prior.keypoints)))
+            expected = Prior(places, prior.keypoint_scores)
+        points, scores = self.codec.decode(heatmaps, expected)
+        for person, matrix in zip(points, matrices, strict=True):
+            person[:] = geometry.transform(geometry.invert(matrix), person)
+        return Estimates(
+            points, scores, np.mean(learned, 0) if learned else mean_point_score(scores)
+        )
+
+    def _retry_upright(
+        self, look: Callable[[Array, Array], Estimates], rows: Array, found: Estimates
+    ) -> None:
+        """A small network can tell which way up a body is, but places joints best upright."""
+        turns = self.orientation.quarter_turns(found.points, found.point_scores)
         if len(again := np.flatnonzero(turns)):
-            turned, new_scores = look(rows[again], turns[again])
-            surer = new_scores.sum(1) > scores[again].sum(1)
-            points[again[surer]], scores[again[surer]] = turned[surer], new_scores[surer]
-        return points, scores
+            turned = look(rows[again], turns[again])
+            surer = turned.point_scores.sum(1) > found.point_scores[again].sum(1)
+            for old, new in zip(found, turned, strict=True):
+                old[again[surer]] = new[surer]
 
     def _crop(self, box: Array, turns: int) -> Array:
         if turns % 2:
             centre, half = (box[:2] + box[2:]) / 2, (box[2:] - box[:2])[::-1] / 2
             box = np.concatenate([centre - half, centre + half])
-        return geometry.crop(box, self.record.size, self.record.padding, -90 * turns)
-
-    def _heatmaps(self, crops: Array, flip_test: bool) -> Array:
-        [heatmaps] = self.run(crops)
-        if not flip_test:
-            return heatmaps
-        [mirrored] = self.run(np.ascontiguousarray(crops[:, :, ::-1]))
-        return (heatmaps + self.codec.unflip(mirrored[:, self.skeleton.flip_order])) / 2
-
-    def _decode(
-        self, heatmaps: Array, matrices: list[Array], hints: Poses | None
-    ) -> tuple[Array, Array]:
-        if hints is not None and isinstance(self.codec, SoftmaxCodec):
-            hinted = np.stack(list(map(geometry.transform, matrices, hints.keypoints)))
-            odds = self.codec.odds(hinted, hints.keypoint_scores, self.record.size)
-            points, scores = self.codec.decode(heatmaps, odds)
-        else:
-            points, scores = self.codec.decode(heatmaps)
-        for person, matrix in zip(points, matrices, strict=True):
-            person[:] = geometry.transform(geometry.invert(matrix), person)
-        return points, scores
-
-
-def weighed(poses: Poses) -> Poses:
-    """Multiply each person's score by the mean of their point scores above 0.2.
-
-    One or two points out of many may be a chair's "knee", so the mean is over at least a few.
-    """
-    few = min(3, math.ceil(len(poses.skeleton) / 6))
-    counted = poses.keypoint_scores > 0.2
-    mean = (poses.keypoint_scores * counted).sum(1) / np.maximum(counted.sum(1), few)
-    return replace(poses, scores=poses.scores * mean)
+        return geometry.crop(box, self.manifest.size, self.manifest.padding, -90 * turns)

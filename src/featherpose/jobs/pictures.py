@@ -48,7 +48,7 @@ def predict_picture(
 def _predict_picture(model: Model, settings: Settings, item: Item, turn: threading.Lock) -> int:
     image, size = read_for_prediction(item.location)
     with turn:
-        poses = model.cascade(image, size, settings.min_score, settings.max_people)
+        poses = model.pipeline(image, size, settings.min_score, settings.max_people)
     with naming(item.base):
         item.begin(settings)
         results = Results(item.results, item.source, size, model.skeleton, item.job)

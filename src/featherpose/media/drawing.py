@@ -8,7 +8,7 @@ import numpy as np
 
 from featherpose.geometry import Array
 from featherpose.media.images import ImageLike, read_image
-from featherpose.poses import SURE, Poses
+from featherpose.poses import KEYPOINT_THRESHOLD, Poses
 from featherpose.skeleton import Skeleton
 
 Colour = tuple[int, ...]
@@ -23,7 +23,7 @@ _OUTLINE = (25, 25, 30)
 _FRACTION_BITS = 4
 
 
-def draw(image: ImageLike, poses: Poses, *, min_score: float = SURE) -> Array:
+def draw(image: ImageLike, poses: Poses, *, min_score: float = KEYPOINT_THRESHOLD) -> Array:
     """A copy of the picture, as an RGB array, with each skeleton and track id on it.
 
     A person's left is orange and their right is blue. Points below `min_score` are left out.

@@ -8,7 +8,7 @@ import numpy as np
 from featherpose import geometry
 from featherpose.geometry import Array, Size
 
-PADDING = (114, 114, 114)
+FILL_COLOUR = (114, 114, 114)
 
 
 def warp(image: Array, matrix: Array, size: Size, full_size: Size | None = None) -> Array:
@@ -30,10 +30,10 @@ def warp(image: Array, matrix: Array, size: Size, full_size: Size | None = None)
     columns = (min(width, math.ceil(seen[2]) + 2 * step) - left) // step
     rows = (min(height, math.ceil(seen[3]) + 2 * step) - top) // step
     if columns <= 0 or rows <= 0:
-        return np.full((size[1], size[0], 3), PADDING, np.uint8)
+        return np.full((size[1], size[0], 3), FILL_COLOUR, np.uint8)
     part = image[top : top + rows * step, left : left + columns * step]
     if step > 1:
         part = cv2.resize(part, (columns, rows), interpolation=cv2.INTER_AREA)
     origin = geometry.transform(matrix, np.array([left, top]) + (step - 1) / 2)
     from_part = np.column_stack([matrix[:, :2] * step, origin])
-    return cv2.warpAffine(part, from_part, size, flags=cv2.INTER_LINEAR, borderValue=PADDING)
+    return cv2.warpAffine(part, from_part, size, flags=cv2.INTER_LINEAR, borderValue=FILL_COLOUR)

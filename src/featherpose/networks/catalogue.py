@@ -1,19 +1,37 @@
 """The named networks. Sizes and papers' rows differ only in their numbers and switches."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, Protocol
 
 from torch import nn
 
 from featherpose.errors import FeatherposeError, unknown
 from featherpose.geometry import Size
+from featherpose.networks.dinopose import DinoPoseConfig
 from featherpose.networks.hrnet import HRNetConfig
 from featherpose.networks.pyramid import PyramidConfig
-from featherpose.networks.yolopose import YoloPoseConfig
+from featherpose.networks.yolopose import DetectorConfig, YoloPoseConfig
 from featherpose.options import override
 
-Config = YoloPoseConfig | HRNetConfig | PyramidConfig
 
+class Config(Protocol):
+    """A frozen dataclass whose fields are a network's switches. `parts` names its submodules."""
+
+    @property
+    def kind(self) -> str: ...
+
+    @property
+    def stride(self) -> int:
+        """What the input's sides must be multiples of."""
+
+    def build(self, keypoints: int, pretrained: bool) -> nn.Module: ...
+
+
+_LITE: dict[str, Any] = {
+    "backbone": "mobilenetv4_conv_small.e2400_r224_in1k",
+    "node": "conv",
+    "activation": "relu",
+}
 _GHOSTPOSE_N = YoloPoseConfig(width=0.25, levels=3, head="anchor-free", heatmaps=True)
 
 NETWORKS: dict[str, Config] = {
@@ -27,10 +45,15 @@ NETWORKS: dict[str, Config] = {
         activation="relu",
         backbone="mobilenetv3_large_100.ra_in1k",
     ),
+    "ghostpose-lite": replace(_GHOSTPOSE_N, neck_widths=(96, 160, 256), **_LITE),
+    "ghostdet-lite": DetectorConfig(neck_widths=(32, 64, 96), **_LITE),
     "hrnet-w32": HRNetConfig(bde=False, eca=False),
     "bdenet-n": HRNetConfig(width=24, stem=24, bottlenecks=1, modules=(1, 2, 1), blocks=2),
     "bdenet-w32": HRNetConfig(),
     "pyramid-mobile": PyramidConfig(),
+    "pyramid-lite": PyramidConfig(_LITE["backbone"], (192, 128, 64, 32), (0, 2, 1, 0), 3),
+    "dinopose-s": DinoPoseConfig(),
+    "dinopose-b": DinoPoseConfig("base"),
 }
 
 
@@ -45,7 +68,7 @@ def create(name: str, keypoints: int = 17, pretrained: bool = False, **switches:
     return configure(name, **switches).build(keypoints, pretrained)
 
 
-def check_size(config: Config, size: Size) -> None:
+def check_input_size(config: Config, size: Size) -> None:
     """Refuse an input size that the network's strides do not divide."""
     stride = config.stride
     if any(side <= 0 or side % stride for side in size):

@@ -6,15 +6,15 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from featherpose.geometry import Size
-from featherpose.networks.catalogue import Config, check_size
+from featherpose.networks.catalogue import Config, check_input_size
 
 
 class Cost(NamedTuple):
     parameters: float  # millions
-    gmacs: float  # billions of multiply-adds in convolutions, for one input
+    gmacs: float  # billions of multiply-adds in convolutions and matrix products, for one input
 
 
-PAPER_SIZES = {"one-stage": (640, 640), "top-down": (192, 256)}
+PAPER_SIZES = {"detector": (640, 640), "one-stage": (640, 640), "top-down": (192, 256)}
 PAPER_COSTS = {
     "yolopose-s6": Cost(15.1, 10.2),
     "ghostpose-s": Cost(6.4, 7.2),
@@ -25,7 +25,7 @@ PAPER_COSTS = {
 
 
 def count(config: Config, size: Size, keypoints: int = 17) -> Cost:
-    check_size(config, size)
+    check_input_size(config, size)
     with torch.device("meta"), torch.no_grad():
         network = config.build(keypoints, False).eval()
         with FlopCounterMode(display=False) as counter:

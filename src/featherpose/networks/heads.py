@@ -27,7 +27,7 @@ class Candidates(NamedTuple):
 
     boxes: Tensor  # (B, A, 4) x1 y1 x2 y2
     logits: Tensor  # (B, A)
-    keypoints: Tensor  # (B, A, K, 2)
+    keypoints: Tensor  # (B, A, K, 2); a detector's K is 0
     keypoint_logits: Tensor  # (B, A, K)
     centres: Tensor  # (A, 2) of each candidate's cell
     strides: Tensor  # (A, 1)
@@ -98,10 +98,13 @@ def _points(maps: list[tuple[Tensor, Tensor]], origins: Tensor, count: int) -> l
 class AnchorHead(nn.Module):
     """YOLO-Pose's head: three anchors a cell, with points from a 1x1 or from a tower."""
 
+    anchors: Tensor
+
     def __init__(self, widths: Sequence[int], keypoints: int, tower: bool, act: Activation) -> None:
         super().__init__()
         self.keypoints = keypoints
         self.box = nn.ModuleList(_Output(width, [0, 0, 0, 0, _RARE] * 3) for width in widths)
+        self.register_buffer("anchors", torch.tensor(ANCHORS).float(), persistent=False)
         self.towers = nn.ModuleList()
         for width in widths:
             # The sixth depthwise-separable pair ends in the output layer.
@@ -113,8 +116,8 @@ class AnchorHead(nn.Module):
         centres, strides = _grid(features, 3)
         anchors = torch.cat(
             [
-                centres.new_tensor(sizes).repeat(x.shape[2] * x.shape[3], 1)
-                for sizes, x in zip(ANCHORS, features, strict=False)
+                self.anchors[level].repeat(x.shape[2] * x.shape[3], 1)
+                for level, x in enumerate(features)
             ]
         )
         rows = _rows(_by_level(self.box, features), 5)
@@ -127,14 +130,14 @@ class AnchorHead(nn.Module):
 
 
 class AnchorFreeHead(nn.Module):
-    """One candidate a cell, which gives its distance to each side of the box."""
+    """One candidate a cell, which gives its distance to each side of the box, and any points."""
 
     def __init__(self, widths: Sequence[int], keypoints: int, node: Block) -> None:
         super().__init__()
         self.keypoints = keypoints
         self.towers = nn.ModuleList(node(width, width) for width in widths)
         self.box = nn.ModuleList(_Output(width, [0, 0, 0, 0, _RARE]) for width in widths)
-        self.points = _point_outputs(widths, keypoints)
+        self.points = _point_outputs(widths if keypoints else (), keypoints)
 
     def forward(self, features: list[Tensor]) -> Candidates:
         centres, strides = _grid(features, 1)
@@ -142,7 +145,9 @@ class AnchorFreeHead(nn.Module):
         rows = _rows(_by_level(self.box, towers), 5)
         reach = 2 * strides * rows[..., :4].clamp(max=4).exp()
         boxes = torch.cat([centres - reach[..., :2], centres + reach[..., 2:]], -1)
-        points, logits = _points(_by_level(self.points, towers), centres, self.keypoints)
+        points, logits = rows[..., None, :2][..., :0, :], rows[..., :0]
+        if self.keypoints:
+            points, logits = _points(_by_level(self.points, towers), centres, self.keypoints)
         return Candidates(boxes, rows[..., 4], points, logits, centres, strides)
 
 

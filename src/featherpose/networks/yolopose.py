@@ -31,6 +31,7 @@ class YoloPoseConfig:
     node: Literal["csp", "conv"] = "csp"  # what follows each join in the neck
     activation: Literal["silu", "relu"] = "silu"
     backbone: str | None = None  # a timm name
+    neck_widths: tuple[int, int, int] | None = None  # over a timm backbone, in place of `width`'s
 
     @property
     def stride(self) -> int:
@@ -38,6 +39,19 @@ class YoloPoseConfig:
 
     def build(self, keypoints: int, pretrained: bool) -> "YoloPose":
         return YoloPose(self, keypoints, pretrained)
+
+
+@dataclass(frozen=True)
+class DetectorConfig(YoloPoseConfig):
+    """The same parts with no points: a person detector."""
+
+    kind: ClassVar[str] = "detector"
+
+    head: Literal["anchor-free"] = "anchor-free"
+    heatmaps: Literal[False] = False
+
+    def build(self, keypoints: int, pretrained: bool) -> "YoloPose":
+        return YoloPose(self, 0, pretrained)
 
 
 class YoloPose(nn.Module):
@@ -52,7 +66,7 @@ class YoloPose(nn.Module):
         widths = [8 * math.ceil(config.width * w / 8) for w in (64, 128, 256, 512, 768, 1024)]
         widths = widths[: stages + 1]
         depths = [max(1, round(config.depth * d)) for d in (3, 9, 9, 3, 3)][:stages]
-        levels = widths[2:]
+        levels = list((config.backbone and config.neck_widths) or widths[2:])
 
         def square(inputs: int, outputs: int) -> nn.Module:
             return conv(inputs, outputs, 3, 1, act)

@@ -4,7 +4,7 @@ import numpy as np
 
 from featherpose import geometry
 from featherpose.geometry import Array
-from featherpose.poses import SURE, Poses
+from featherpose.poses import KEYPOINT_THRESHOLD, Poses
 
 _ALONG = np.linspace(0.15, 0.85, 7)[:, None]
 _MEMORY = 1.0  # seconds
@@ -18,7 +18,7 @@ def limb_colours(image: Array, poses: Poses) -> Array:
     size = image.shape[1], image.shape[0]
     x, y = np.moveaxis(samples.round().clip(0, np.subtract(size, 1)).astype(int), -1, 0)
     seen = geometry.inside(samples, geometry.frame_box(size)).all(axis=2)
-    seen &= (poses.keypoint_scores[:, limbs] >= SURE).all(2)
+    seen &= (poses.keypoint_scores[:, limbs] >= KEYPOINT_THRESHOLD).all(2)
     return np.where(np.expand_dims(seen, -1), image[y, x].mean(2), np.nan)
 
 

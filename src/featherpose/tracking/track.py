@@ -6,7 +6,7 @@ import numpy as np
 
 from featherpose import geometry
 from featherpose.geometry import Array
-from featherpose.poses import SURE, Poses
+from featherpose.poses import KEYPOINT_THRESHOLD, Poses
 from featherpose.tracking import appearance
 from featherpose.tracking.smoothing import OneEuro
 
@@ -14,10 +14,12 @@ _VELOCITY_MEMORY = 0.4  # seconds
 
 
 class Track:
-    """`pose` is a `Poses` of one, and `belief` the one-stage network's score for it."""
+    """`pose` is a `Poses` of one, and `detection_score` the detector's score for it."""
 
-    def __init__(self, id: int, pose: Poses, belief: float, colours: Array, time: float) -> None:
-        self.id, self.pose, self.belief, self.colours = id, pose, belief, colours
+    def __init__(
+        self, id: int, pose: Poses, detection_score: float, colours: Array, time: float
+    ) -> None:
+        self.id, self.pose, self.detection_score, self.colours = id, pose, detection_score, colours
         self.born = self.seen = time
         self.velocity = np.zeros(2)
         self.filter = OneEuro(pose.keypoints[0])
@@ -28,17 +30,19 @@ class Track:
         keypoints, boxes = self.pose.keypoints + move, self.pose.boxes + np.tile(move, 2)
         return replace(self.pose, keypoints=keypoints, boxes=boxes)
 
-    def update(self, pose: Poses, belief: float, colours: Array, time: float) -> None:
+    def update(self, pose: Poses, detection_score: float, colours: Array, time: float) -> None:
         seconds = max(time - self.seen, 1e-3)  # a coarse clock may repeat itself
         memory = min(max(self.seen - self.born, 0.03), _VELOCITY_MEMORY)
         measured = displacement(self.pose, pose)[0] / seconds
         self.velocity += seconds / (seconds + memory) * (measured - self.velocity)
         length = max(1.0, float((pose.boxes[0, 2:] - pose.boxes[0, :2]).max()))
         # Where a point was while it was doubtful says nothing of where it is now.
-        fresh = (self.pose.keypoint_scores[0] < SURE) & (pose.keypoint_scores[0] >= SURE)
+        fresh = (self.pose.keypoint_scores[0] < KEYPOINT_THRESHOLD) & (
+            pose.keypoint_scores[0] >= KEYPOINT_THRESHOLD
+        )
         self.filter.update(pose.keypoints[0], seconds, length, fresh)
         self.colours = appearance.remember(self.colours, colours, seconds)
-        self.pose, self.belief, self.seen = pose, belief, time
+        self.pose, self.detection_score, self.seen = pose, detection_score, time
 
 
 def displacement(before: Poses, after: Poses) -> Array:

@@ -8,7 +8,9 @@ import numpy as np
 from featherpose import geometry
 from featherpose.errors import FeatherposeError
 from featherpose.geometry import Array
-from featherpose.inference.cascade import Cascade, distinct, least_box_score, likeness
+from featherpose.inference.pipeline import Pipeline, least_box_score
+from featherpose.inference.protocols import Detections
+from featherpose.inference.scoring import oks_nms, pairwise_oks
 from featherpose.media.images import ImageLike, read_image
 from featherpose.poses import Poses
 from featherpose.skeleton import Skeleton
@@ -16,7 +18,7 @@ from featherpose.tracking import appearance
 from featherpose.tracking.track import Track, carried_boxes
 
 SEARCH_SECONDS = 0.4
-"""The longest that the one-stage network rests, and so the longest that a newcomer waits."""
+"""The longest detection interval, and so the longest that a newcomer waits."""
 
 LOST_SECONDS = 2.0
 """How long a person may be out of sight and keep their id."""
@@ -24,17 +26,23 @@ LOST_SECONDS = 2.0
 _KEEP = 0.6  # a known person is kept down to this share of the score that a new one needs
 _LEAST_AFFINITY = 0.15
 _SAME_BOX = 0.4  # the IoU from which a box is taken for a known person's
-_HINT_SECONDS = 0.3  # how fast the last frame's points lose their say
+_PRIOR_SECONDS = 0.3  # how fast the last frame's points lose their say
+_NO_DETECTIONS = Detections(np.empty((0, 4), np.float32), np.empty(0, np.float32))
 
 
 class Tracker:
     """Holds all the state of one clip, so one model can serve many trackers at once."""
 
     def __init__(
-        self, cascade: Cascade, skeleton: Skeleton, min_score: float, max_people: int, smooth: bool
+        self,
+        pipeline: Pipeline,
+        skeleton: Skeleton,
+        min_score: float,
+        max_people: int,
+        smooth: bool,
     ) -> None:
-        self._cascade, self._min_score, self._most, self._smooth = (
-            cascade,
+        self._pipeline, self._min_score, self._most, self._smooth = (
+            pipeline,
             min_score,
             max_people,
             smooth,
@@ -58,7 +66,7 @@ class Tracker:
         pixels = read_image(image)
         self._tracks = [t for t in self._tracks if t.seen >= min(time - LOST_SECONDS, self._time)]
         expected = Poses.join([self._nobody, *(track.expected(time) for track in self._tracks)])
-        poses, beliefs = self._observe(pixels, time, expected)
+        poses, detection_scores = self._observe(pixels, time, expected)
         colours = appearance.limb_colours(pixels, poses)
         matches = self._match(poses, colours, time, expected)
         shown: list[Track] = []
@@ -67,10 +75,10 @@ class Tracker:
             if len(shown) == self._most:
                 break
             if i in matches:
-                matches[i].update(poses[i], beliefs[i], colours[i], time)
+                matches[i].update(poses[i], detection_scores[i], colours[i], time)
                 shown.append(matches[i])
             elif poses.scores[i] >= self._min_score:
-                shown.append(Track(self._next_id, poses[i], beliefs[i], colours[i], time))
+                shown.append(Track(self._next_id, poses[i], detection_scores[i], colours[i], time))
                 self._tracks.append(shown[-1])
                 self._next_id += 1
         self._time, self._present = time, shown
@@ -82,49 +90,53 @@ class Tracker:
         return replace(self.raw, keypoints=np.array([track.filter.points for track in shown]))
 
     def _observe(self, image: Array, time: float, expected: Poses) -> tuple[Poses, Array]:
-        """The distinct people in a frame, best first, and the one-stage score behind each."""
+        """The distinct people in a frame, best first, and the detection score behind each."""
         size = image.shape[1], image.shape[0]
         floor = _KEEP * self._min_score
-        if self._cascade.top_down is None:
-            poses = self._cascade(image, size, floor, self._most + 5)
+        if self._pipeline.estimator is None:
+            poses = self._pipeline(image, size, floor, self._most + 5)
             return poses, poses.scores
         present = self._present
         ahead = expected[np.array([self._tracks.index(track) for track in present], int)]
-        fade = math.exp((self._time - time) / _HINT_SECONDS)
-        hints = replace(ahead, keypoint_scores=fade * ahead.keypoint_scores)
+        fade = math.exp((self._time - time) / _PRIOR_SECONDS)
+        prior = replace(ahead, keypoint_scores=fade * ahead.keypoint_scores)
         # Search now if waiting for one more frame would be too long.
         overdue = time - self._searched + (time - self._time) > SEARCH_SECONDS + 1e-3
         if present and not overdue:
-            poses, beliefs = self._follow(image, present, ahead, self._nobody, hints)
+            poses, detection_scores = self._follow(image, present, ahead, _NO_DETECTIONS, prior)
             if len(poses) == len(present):
-                return poses, beliefs
+                return poses, detection_scores
         self._searched = time
-        found = self._cascade.find(image, size, floor, self._most + 5)
+        found = self._pipeline.detect(image, size, floor, self._most + 5)
         overlap = geometry.box_iou(ahead.boxes, found.boxes).max(1, initial=0)
         rows = np.flatnonzero(overlap < _SAME_BOX)
         missed = [present[row] for row in rows]
         for track in missed:
-            track.belief /= 2
+            track.detection_score /= 2
         # A weak box matters only if it may be somebody whom we know.
         known = geometry.box_iou(found.boxes, expected.boxes).max(1, initial=0) > 0.3
-        found = found[known | (found.scores >= least_box_score(self._min_score))]
-        hints = Poses.join([hints[rows], _hints_for(found, hints)])
-        return self._follow(image, missed, ahead[rows], found, hints)
+        found = found.take(known | (found.scores >= least_box_score(self._min_score)))
+        prior = Poses.join([prior[rows], _prior_for(found, prior)])
+        return self._follow(image, missed, ahead[rows], found, prior)
 
     def _follow(
-        self, image: Array, tracks: list[Track], expected: Poses, found: Poses, hints: Poses
+        self, image: Array, tracks: list[Track], expected: Poses, found: Detections, prior: Poses
     ) -> tuple[Poses, Array]:
         """Place joints in one batch: where `tracks` are `expected`, and in the `found` boxes."""
         size = image.shape[1], image.shape[0]
-        beliefs = np.concatenate([[track.belief for track in tracks], found.scores])
+        detection_scores = np.concatenate(
+            [[track.detection_score for track in tracks], found.scores]
+        )
         boxes = np.concatenate([expected.boxes, found.boxes])
-        poses = self._cascade.place(image, size, boxes, beliefs, hints=hints)
+        poses = self._pipeline.estimate(
+            image, size, Detections(boxes, detection_scores), prior=prior
+        )
         boxes[: len(tracks)] = carried_boxes(expected, poses[: len(tracks)])
         poses = replace(poses, boxes=geometry.clip_boxes(boxes, geometry.frame_box(size)))
         order = np.argsort(-poses.scores, kind="stable")
         order = order[(poses.scores[order] >= _KEEP * self._min_score)]
-        order = order[distinct(poses[order])]
-        return poses[order], beliefs[order]
+        order = order[oks_nms(poses[order])]
+        return poses[order], detection_scores[order]
 
     def _match(
         self, poses: Poses, colours: Array, time: float, expected: Poses
@@ -139,7 +151,7 @@ class Tracker:
         nearness = np.exp(-0.5 * (np.linalg.norm(here[:, None] - there, axis=-1) / leeway) ** 2)
         nearness *= np.minimum(sizes[:, None] / new_sizes, new_sizes / sizes[:, None])
         looks = appearance.resemblance(np.array([t.colours for t in self._tracks]), colours)
-        affinity = nearness * (looks + 0.5 * likeness(expected, poses)) * np.exp(-0.25 * unseen)
+        affinity = nearness * (looks + 0.5 * pairwise_oks(expected, poses)) * np.exp(-0.25 * unseen)
         matches = {}
         while affinity.max() > _LEAST_AFFINITY:
             track, person = np.unravel_index(affinity.argmax(), affinity.shape)
@@ -148,14 +160,16 @@ class Tracker:
         return matches
 
 
-def _hints_for(found: Poses, hints: Poses) -> Poses:
-    """For each found box, the hint of the person whom it fits best. A stranger's scores 0."""
-    if not len(found) or not len(hints):
-        return replace(found, keypoint_scores=np.zeros_like(found.keypoint_scores))
-    overlap = geometry.box_iou(found.boxes, hints.boxes)
+def _prior_for(found: Detections, prior: Poses) -> Poses:
+    """For each found box, the prior of the person whom it fits best. A stranger's scores 0."""
+    count = len(found.scores)
+    if not count or not len(prior):
+        points = np.zeros((count, len(prior.skeleton), 2))
+        return Poses(points, points[..., 0], *found, prior.skeleton)
+    overlap = geometry.box_iou(found.boxes, prior.boxes)
     whose = overlap.argmax(1)
-    known = (overlap.max(1) >= _SAME_BOX) & (overlap.argmax(0)[whose] == np.arange(len(found)))
-    return replace(hints[whose], keypoint_scores=known[:, None] * hints.keypoint_scores[whose])
+    known = (overlap.max(1) >= _SAME_BOX) & (overlap.argmax(0)[whose] == np.arange(count))
+    return replace(prior[whose], keypoint_scores=known[:, None] * prior.keypoint_scores[whose])
 
 
 def _centres(boxes: Array) -> tuple[Array, Array]:

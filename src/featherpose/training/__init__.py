@@ -1,4 +1,4 @@
-"""Training both kinds of network in one loop. Needs the `train` extra."""
+"""Training every kind of network in one loop. Needs the `train` extra."""
 
 import os
 

@@ -2,22 +2,22 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from featherpose.errors import unknown
-from featherpose.evaluation.evaluate import describe_protocol
+from featherpose.errors import FeatherposeError, unknown
+from featherpose.evaluation.evaluate import describe_protocol, evaluate
 from featherpose.files import PathLike, atomic, header, require_empty, write_json
-from featherpose.inference.record import FILE_NAME, Record
-from featherpose.inference.runtime import default_threads, open_network
+from featherpose.inference.manifest import FILE_NAME, Manifest
+from featherpose.inference.runtime import default_threads, open_session
 from featherpose.machine import describe_machine
 from featherpose.plots import scatter
 from featherpose.progress import say
-from featherpose.training import settings
-from featherpose.training.run import train
+from featherpose.training.config import settings
+from featherpose.training.train import train
 
 VERSION = 1
 _TIMED_TURNS = 100
@@ -28,9 +28,10 @@ class Ablation:
     """The first row is the baseline. Each row holds its switches, and the paper's AP for it."""
 
     kind: str
-    rows: dict[str, tuple[dict[str, Any], float]]
+    rows: dict[str, tuple[dict[str, Any], float | None]]
     small: tuple[str, dict[str, Any], int]  # recipe, changes to it, samples a row
     full: tuple[str, int]  # recipe, epochs
+    baseline_loss: dict[str, str] = field(default_factory=dict)
 
 
 def _yolo(ghost: bool, attention: bool, bifpn: bool) -> dict[str, Any]:
@@ -46,9 +47,11 @@ ABLATIONS = {
             "attention": (_yolo(False, True, False), 56.2),
             "bifpn": (_yolo(False, False, True), 56.8),
             "all": (_yolo(True, True, True), 57.1),
+            "eiou": (_yolo(False, False, False) | {"box_loss": "eiou"}, None),
         },
         small=("ghostpose-n", {"size": [160, 160], "test_side": 256}, 40_000),
         full=("ghostpose-s", 50),
+        baseline_loss={"box_loss": "ciou"},
     ),
     "bdenet": Ablation(
         "top-down",
@@ -71,12 +74,19 @@ def ablate(
     *,
     full: bool = False,
     samples: int | None = None,
+    rows: Sequence[str] = (),
+    seeds: int | None = None,
+    boxes: PathLike | None = None,
+    flip_test: bool = False,
     changes: Mapping[str, Any] | None = None,
     extra: Sequence[PathLike] = (),
     device: str = "auto",
     threads: int | None = None,
 ) -> str:
-    """Train every row that `out` has not finished, and give the table. The baseline runs twice."""
+    """Train every row that `out` has not finished, and give the table.
+
+    Without `seeds`, the baseline runs twice and every other row once.
+    """
     if paper not in ABLATIONS:
         raise unknown("paper", paper, ABLATIONS)
     ablation = ABLATIONS[paper]
@@ -84,9 +94,20 @@ def ablate(
     if full:
         (recipe, epochs), shared = ablation.full, {}
     samples = samples or (None if full else ablation.small[2])
-    runs = [("baseline", 0), ("baseline", 1), *((name, 0) for name in list(ablation.rows)[1:])]
-    if not (out / "baseline-seed0").exists():
+    for name in set(rows) - ablation.rows.keys():
+        raise unknown("row", name, ablation.rows)
+    if ablation.kind != "top-down" and (boxes or flip_test):
+        raise FeatherposeError("Given boxes and the flip test need a top-down network.")
+    if boxes and boxes != "gt" and not Path(boxes).is_file():
+        raise FeatherposeError(f"{boxes}: no such file")
+    chosen = [name for name in ablation.rows if name in rows or not rows]
+    runs = [(name, seed) for name in chosen for seed in range(seeds or 1 + (name == "baseline"))]
+    begun = [path.parent for path in out.glob(f"*-seed0/{settings.FILE_NAME}")]
+    if not begun:
         require_empty(out)
+    # The rows that version 0.1.0 began share the recipe's own loss, and so must the rest.
+    if all("box_loss" in (settings.RunSettings.read(run).request.changes or {}) for run in begun):
+        shared = shared | ablation.baseline_loss
     folders = [out / f"{name}-seed{seed}" for name, seed in runs]
     for run, (name, seed) in zip(folders, runs, strict=True):
         say(f"Row {run.name}")
@@ -105,22 +126,32 @@ def ablate(
         )
     threads = threads or default_threads()
     rates = _frame_rates(folders, ablation.kind, threads)
-    rows = [
-        _row(ablation, run, name, seed, fps)
-        for run, (name, seed), fps in zip(folders, runs, rates, strict=True)
+    scores = [
+        evaluate(data, run, boxes=boxes or "gt", flip_test=flip_test, threads=threads)
+        if boxes or flip_test
+        else Manifest.read(run / FILE_NAME).accuracy
+        for run in folders
     ]
-    protocol = Record.read(out / "baseline-seed0" / FILE_NAME).accuracy["protocol"]
+    table = [
+        _row(ablation, run, name, seed, fps, accuracy)
+        for run, (name, seed), fps, accuracy in zip(folders, runs, rates, scores, strict=True)
+    ]
+    protocol = {key: value for key, value in scores[0]["protocol"].items() if key != "model"}
     protocol |= {"recipe": recipe, "machine": describe_machine(), "threads": threads}
     write_json(
-        out / "ablation.json", header("ablation", VERSION) | {"protocol": protocol, "rows": rows}, 1
+        out / "ablation.json",
+        header("ablation", VERSION) | {"protocol": protocol, "rows": table},
+        1,
     )
     for key, file, title in (
         ("GMACs", "macs", "GMACs"),
         ("fps", "speed", "frames a second, network alone"),
     ):
-        points = {f"{row['row']} (seed {row['seed']})": (row[key], 100 * row["AP"]) for row in rows}
+        points = {
+            f"{row['row']} (seed {row['seed']})": (row[key], 100 * row["AP"]) for row in table
+        }
         scatter(out / f"accuracy-against-{file}.png", points, title, "keypoint AP")
-    text = _table(rows, protocol)
+    text = _table(table, protocol)
     with atomic(out / "ablation.md") as temporary:
         temporary.write_text(text, encoding="utf-8")
     return text
@@ -128,12 +159,12 @@ def ablate(
 
 def _frame_rates(runs: list[Path], kind: str, threads: int) -> list[float]:
     """The networks take turns, so that a busy moment slows them all alike."""
-    records = [Record.read(run / FILE_NAME).networks[kind] for run in runs]
+    manifests = [Manifest.read(run / FILE_NAME).networks[kind] for run in runs]
     networks = [
-        open_network(run / record.file, "onnxruntime", threads)
-        for run, record in zip(runs, records, strict=True)
+        open_session(run / manifest.file, "onnxruntime", threads)
+        for run, manifest in zip(runs, manifests, strict=True)
     ]
-    blank = np.zeros((1, *records[0].size[::-1], 3), np.uint8)
+    blank = np.zeros((1, *manifests[0].size[::-1], 3), np.uint8)
     times = np.empty((_TIMED_TURNS, len(runs)))
     for turn, row in np.ndindex(times.shape):
         start = time.perf_counter()
@@ -142,9 +173,13 @@ def _frame_rates(runs: list[Path], kind: str, threads: int) -> list[float]:
     return (1 / np.median(times, 0)).tolist()
 
 
-def _row(ablation: Ablation, run: Path, name: str, seed: int, fps: float) -> dict[str, Any]:
-    record = Record.read(run / FILE_NAME)
-    network = record.networks[ablation.kind]
+def _row(
+    ablation: Ablation, run: Path, name: str, seed: int, fps: float, accuracy: dict[str, Any]
+) -> dict[str, Any]:
+    network, published = (
+        Manifest.read(run / FILE_NAME).networks[ablation.kind],
+        ablation.rows[name][1],
+    )
     return {
         "row": name,
         "seed": seed,
@@ -153,8 +188,8 @@ def _row(ablation: Ablation, run: Path, name: str, seed: int, fps: float) -> dic
         "fps": fps,
         "samples": network.training["samples"],
         "held_out_loss": network.training["held_out_loss"],
-        **{key: record.accuracy.get(key) for key in ("box_AP", "mean_OKS", "AP")},
-        "paper_AP": ablation.rows[name][1] / 100,
+        **{key: accuracy.get(key) for key in ("box_AP", "mean_OKS", "AP")},
+        "paper_AP": published and published / 100,
     }
 
 
@@ -169,10 +204,12 @@ def _table(rows: list[dict[str, Any]], protocol: dict[str, Any]) -> str:
         form = "| {row} | {seed} | {parameters:.2f} | {GMACs:.3f} | {fps:.0f} | {held_out_loss:.4g}"
         cells = ("n/a" if score is None else f"{100 * score:.1f}" for score in scores)
         lines.append(" | ".join([form.format(**row), *cells]) + " |")
-    ap, loss = (abs(rows[0][key] - rows[1][key]) for key in ("AP", "held_out_loss"))
+    lines += ["", f"Each row saw {rows[0]['samples']:,} samples."]
+    if len(seeds := [row for row in rows if row["row"] == rows[0]["row"]]) > 1:
+        ap, loss = (np.ptp([row[key] for row in seeds]) for key in ("AP", "held_out_loss"))
+        lines[-1] += (
+            f" The seeds of {rows[0]['row']} differ by {100 * ap:.1f} AP and {loss:.2g} in "
+            "held-out loss, so gaps of that order are noise."
+        )
     words = "; ".join(f"{key}: {value}" for key, value in describe_protocol(protocol).items())
-    return "\n".join(lines) + (
-        f"\n\nEach row saw {rows[0]['samples']:,} samples. The baseline's two seeds differ by "
-        f"{100 * ap:.1f} AP and {loss:.2g} in held-out loss, so gaps of that order are noise.\n\n"
-        f"Protocol: {words}.\n"
-    )
+    return "\n".join(lines) + f"\n\nProtocol: {words}.\n"

@@ -1,178 +1,115 @@
-"""`train`: from a dataset to a run folder that loads as a model."""
+"""Seeing a planned run through: each network within its share of the budget, and then the end."""
 
-import json
 import math
-import os
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
-from dataclasses import replace
-from functools import partial
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+
+from torch import nn
 
 from featherpose.datasets.dataset import Dataset
-from featherpose.errors import FeatherposeError
-from featherpose.files import PathLike, naming, require_empty
-from featherpose.inference.record import FILE_NAME, NetworkRecord
-from featherpose.inference.runtime import available_cores
+from featherpose.inference.manifest import NetworkManifest
 from featherpose.networks.cost import count
-from featherpose.progress import say
-from featherpose.training import loop, recipes, start, validation
-from featherpose.training.export import write_onnx
-from featherpose.training.finish import finish
-from featherpose.training.gathering import gather
-from featherpose.training.mending import mend_extra
-from featherpose.training.ranks import Ranks, joined
-from featherpose.training.recipes import Recipe
-from featherpose.training.settings import Request, Settings, digest
-from featherpose.training.task import Task
-
-DEFAULT_MINUTES = 10
-"""The budget of a fine-tuning run that names none. Other recipes have their own epochs."""
+from featherpose.training.config.recipe import FRESH, Recipe
+from featherpose.training.config.settings import Request
+from featherpose.training.engine.loop import Budget, Compute, Loop
+from featherpose.training.engine.state import State
+from featherpose.training.outputs.finish import finish
+from featherpose.training.outputs.onnx_file import write_onnx
+from featherpose.training.tasks import Task, init
 
 _INTERIM_PICTURES = 500
+_REPORT_SECONDS = 2
 
 
-def train(
-    data: PathLike | None = None,
-    out: PathLike = "run",
-    *,
-    minutes: float | None = None,
-    epochs: int | None = None,
-    samples: int | None = None,
-    recipe: str | None = None,
-    settings: Mapping[str, Any] | None = None,
-    extra: Sequence[PathLike] = (),
-    resume: bool = False,
-    seed: int | None = None,
-    device: str = "auto",
-    threads: int | None = None,
-    workers: int | None = None,
-) -> Path:
-    """Train on `data`, and give the run's folder, which `load` accepts.
+def _side_by_side(recipes: Sequence[Recipe]) -> bool:
+    """Networks of one kind are students of the same batches, and not the parts of one model."""
+    return len({recipe.kind for recipe in recipes}) < len(recipes)
 
-    With no `recipe`, both networks of the default model are fine-tuned. `settings` changes a
-    recipe's fields and its network's switches. `extra` adds datasets in which only some of the
-    people are labelled; their points are matched to those of `data` by name.
-    """
-    run = Path(out)
-    changes = json.loads(json.dumps(dict(settings), default=str)) if settings else None  # as stored
-    paths = None if data is None else os.path.abspath(data), tuple(map(os.path.abspath, extra))
-    request = Request(*paths, recipe, changes, minutes, epochs, samples, seed)
-    request.check()
-    with naming(run), joined(device, threads) as ranks, ExitStack() as stack:
-        earlier = Settings.read(run) if resume else None
-        if earlier:
-            request = earlier.request.resumed_by(request, run)
-            if (run / FILE_NAME).exists():
-                say(f"{run} has already finished.")
-                return run
-        else:
-            require_empty(run, "Choose another --out, or add --resume to go on with it.")
-            request = replace(request, recipe=recipe or "fine-tune", seed=seed or 0)
-            chosen = recipes.choose(recipe or "fine-tune", request.changes or {})
-            budget = minutes or epochs or samples or "epochs" in (changes or {})
-            if request.recipe == "fine-tune" and not budget:
-                request = replace(request, minutes=DEFAULT_MINUTES)
-        if request.data is None:
-            raise FeatherposeError("A new run needs --data.")
-        learn, held = gather(stack, data or request.data, request.extra, ranks)
-        plan = earlier or Settings(
-            request, [start.resolve(each, learn, changes or {}) for each in chosen], digest(learn)
-        )
-        if plan.labels != digest(learn):
-            raise FeatherposeError(
-                f"{run}: the labels have changed since it began. Start a new run."
-            )
-        taught, first = learn, plan.recipes[0]
-        if first.mend:  # a run's recipes share this setting, and the model that they start from
-            taught = mend_extra(learn, start.teacher(first, learn.skeleton, threads), ranks.leads)
-        tasks = [
-            _task(each, taught, run, request, _workers(workers, ranks)) for each in plan.recipes
+
+def model_folders(run: Path, recipes: Sequence[Recipe]) -> dict[str, Path]:
+    """The name of each network in a run, and the folder of the model that it belongs to."""
+    if _side_by_side(recipes):
+        return {recipe.network: run / recipe.network for recipe in recipes}
+    return {recipe.kind: run for recipe in recipes}
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    request: Request
+    compute: Compute
+    val: Dataset
+    began: float  # on the monotonic clock
+
+    def train(self, tasks: dict[str, Task], teacher: nn.Module | None, threads: int | None) -> None:
+        recipes = [task.recipe for task in tasks.values()]
+        groups = [tasks] if _side_by_side(recipes) else [{n: task} for n, task in tasks.items()]
+        loops = [
+            Loop(group, self.folder, self.compute, teacher if self._online(group) else None)
+            for group in groups
         ]
-        if any(each.batch < 2 * ranks.count for each in plan.recipes):
-            raise FeatherposeError(
-                f"{ranks.count} ranks need --set batch={2 * ranks.count} or more."
+        allowed = 60 * (self.request.minutes or math.inf)
+        deadline = self.began + allowed - sum(loop.tally.seconds for loop in loops)
+        # Leave time to export, score and report at the end.
+        reserve = min(0.15 * allowed, 12 + 0.05 * len(self.val))
+        for i, loop in enumerate(loops):
+            left = deadline - reserve - time.monotonic() + sum(x.tally.seconds for x in loops[i:])
+            share = loop.lead.recipe.share / sum(x.lead.recipe.share for x in loops[i:])
+            self._fit(loop, share * max(left, allowed / 10))
+        if not self.compute.ranks.is_main:
+            return
+
+        folders = model_folders(self.folder, recipes)
+        states = {name: (state, loop.lead) for loop in loops for name, state in loop.states.items()}
+        for folder in dict.fromkeys(folders.values()):
+            own = {tasks[name]: states[name] for name in tasks if folders[name] == folder}
+            networks = {t.recipe.kind: self._export(t, *own[t], folder) for t in own}
+            histories = {t.recipe.kind: state.tally.history for t, (state, _) in own.items()}
+            finish(folder, networks, histories, self.val, threads, deadline - _REPORT_SECONDS)
+
+    @staticmethod
+    def _online(tasks: dict[str, Task]) -> bool:
+        return any(task.recipe.distil == "heatmaps" for task in tasks.values())
+
+    def _fit(self, loop: Loop, seconds: float) -> None:
+        request, recipe = self.request, loop.lead.recipe
+        budget, affordable = Budget(seconds=seconds), seconds / 4
+        if not request.minutes:
+            samples = request.samples or (request.epochs or recipe.epochs) * len(loop.lead.samples)
+            budget, affordable = Budget(math.ceil(samples / recipe.batch)), samples / 40
+        # Validation on the way must not eat a short budget.
+        posed = [picture for picture in self.val.pictures if picture.posed.any()]
+        interim = replace(self.val, pictures=posed[: int(min(affordable / 2, _INTERIM_PICTURES))])
+        validations = 0 if affordable < 10 else 3 if affordable < 5000 else 9
+        loop.fit(budget, request.seed or 0, interim, validations)
+
+    def _export(self, task: Task, state: State, lead: Task, folder: Path) -> NetworkManifest:
+        recipe, manifest, pictures = task.recipe, task.manifest(), task.data.pictures
+        write_onnx(task.deployed(state.ema), folder / manifest.file, recipe.weight_bits)
+        photos = sum(picture.model_labelled for picture in pictures)
+        training = {
+            "recipe": self.request.recipe,
+            "start": Path(recipe.start).name,
+            "samples": state.tally.step * lead.recipe.batch,
+            "minutes": round(state.tally.seconds / 60, 1),
+            "device": self.compute.ranks.device.type,
+            "data": task.data.name,
+            "images": len(pictures) - photos,
+            "instances": task.data.people,
+        }
+        if recipe.start not in FRESH:
+            before = init.source(recipe)[1].training
+            training["earlier_samples"] = before.get("samples", 0) + before.get(
+                "earlier_samples", 0
             )
-        ranks.agree(None)  # every rank has seen the folder as it was
-        if ranks.leads and not earlier:
-            plan.write(run)
-
-        networks, histories = {}, {}
-        for task, share in zip(tasks, _budgets(request, tasks, len(held)), strict=True):
-            networks[task.kind], histories[task.kind] = _fit(
-                task, share, run, held, request, ranks, _workers(workers, ranks)
-            )
-        if ranks.leads:
-            finish(run, networks, histories, learn, held, threads)
-    return run
-
-
-def _workers(asked: int | None, ranks: Ranks) -> int:
-    """On a CPU, making samples takes a twentieth of the time, and needs no processes of its own."""
-    if asked is not None:
-        return asked
-    local = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
-    return 0 if ranks.device.type != "cuda" else min(14, max(1, available_cores() // local - 1))
-
-
-def _task(recipe: Recipe, data: Dataset, run: Path, request: Request, workers: int) -> Task:
-    fresh = not loop.checkpoint_path(run, recipe.config.kind).exists()
-    network = start.build(recipe, data.skeleton, request.seed or 0, weights=fresh)
-    return Task(recipe, data, network, workers)
-
-
-def _budgets(request: Request, tasks: list[Task], held_out: int) -> list[loop.Budget]:
-    if request.minutes:
-        # Leave time to start up, and to export, score and report at the end.
-        seconds = 60 * request.minutes
-        seconds -= min(0.15 * seconds, 25 + 0.1 * held_out)
-        return [loop.Budget(seconds=seconds * task.recipe.share) for task in tasks]
-    totals = [
-        request.samples or (request.epochs or t.recipe.epochs) * len(t.samples) for t in tasks
-    ]
-    return [loop.Budget(math.ceil(n / t.recipe.batch)) for n, t in zip(totals, tasks, strict=True)]
-
-
-def _fit(
-    task: Task,
-    budget: loop.Budget,
-    run: Path,
-    held: Dataset,
-    request: Request,
-    ranks: Ranks,
-    workers: int,
-) -> tuple[NetworkRecord, list[dict[str, Any]]]:
-    """Train one network, and write its ONNX file."""
-    recipe = task.recipe
-    # Validation on the way must not eat a short budget.
-    affordable = min(budget.seconds / 4, (budget.steps or math.inf) * recipe.batch / 40)
-    posed = [picture for picture in held.pictures if picture.posed.any()]
-    interim = replace(held, pictures=posed[: int(min(affordable / 2, _INTERIM_PICTURES))])
-    state = loop.fit(
-        task,
-        budget,
-        run,
-        partial(validation.validate, recipe, interim),
-        validations=0 if affordable < 10 else 3 if affordable < 5000 else 9,
-        seed=request.seed or 0,
-        ranks=ranks,
-        workers=workers,
-    )
-    task.samples.store.clear()
-    record = validation.network_record(recipe)
-    if not ranks.leads:
-        return record, []
-    write_onnx(state.average, run / record.file)
-    training = {
-        "recipe": request.recipe,
-        "start": Path(recipe.start).name,
-        "samples": state.tally.step * recipe.batch,
-        "minutes": round(state.tally.seconds / 60, 1),
-        "device": ranks.device.type,
-        "held_out_loss": round(validation.held_out_loss(recipe, held, state.average), 6),
-    }
-    parameters, gmacs = (round(x, 3) for x in count(recipe.config, record.size, len(task.skeleton)))
-    return replace(
-        record, parameters=parameters, gmacs=gmacs, training=training
-    ), state.tally.history
+        if self.request.teacher:
+            training["teacher"] = Path(self.request.teacher).name
+        if photos:
+            training["model_labelled_images"] = photos
+        if not self.request.minutes:
+            training["held_out_loss"] = round(task.held_out_loss(state.ema, self.val), 6)
+        cost = count(recipe.config, manifest.size, len(task.data.skeleton))
+        parameters, gmacs = (round(x, 3) for x in cost)
+        return replace(manifest, parameters=parameters, gmacs=gmacs, training=training)

@@ -1,0 +1,64 @@
+"""Heatmaps as probabilities."""
+
+import math
+
+from featherpose.geometry import Array, Size
+from featherpose.inference.codecs import grid
+from featherpose.inference.codecs.codec import (
+    Prior,
+    Targets,
+    Tensor,
+    cross_entropy,
+    softplus,
+    weighted_mean,
+)
+
+_PRIOR_ODDS = 12.0  # a peak beside a sure prior wins, unless another is this many times as likely
+
+
+class SoftmaxCodec:
+    """Each map is a softmax over its cells and one more outcome, "not here", with logit 0.
+
+    A point's score is then the probability that it lies within two cells of where we put it.
+    """
+
+    sigma = 1.0
+    initial_bias: float | None = -6.0  # "not here" starts plausible
+
+    def encode(self, points: Tensor, size: Size) -> Tensor:
+        maps = grid.gaussians(grid.to_cells(points), size, self.sigma)
+        return maps / maps.sum((-2, -1))[..., None, None].clip(min=1e-9)
+
+    def decode(self, heatmaps: Array, prior: Prior | None = None) -> tuple[Array, Array]:
+        maps, shape = heatmaps.reshape(-1, *heatmaps.shape[-2:]), heatmaps.shape[:-2]
+        top = maps.max((1, 2))
+        weights = grid.exp(maps - top[:, None, None])
+        odds = None
+        if prior is not None:
+            size = grid.STRIDE * maps.shape[2], grid.STRIDE * maps.shape[1]
+            odds = grid.gaussians(grid.to_cells(prior.points), size, grid.PEAK_RADIUS)
+            odds *= _PRIOR_ODDS * prior.weights[..., None, None]
+            odds += 1
+        cells, near = grid.peak_mean(weights, odds)
+        scores = near / (weights.sum((1, 2)) + grid.exp(-top.clip(min=-30)))
+        return grid.to_pixels(cells).reshape(*shape, 2), scores.reshape(shape)
+
+    def unflip(self, heatmaps: Array) -> Array:
+        return heatmaps[..., ::-1]
+
+    def loss(self, heatmaps: Tensor, targets: Targets, size: Size) -> dict[str, Tensor]:
+        logits, target = heatmaps.flatten(2), self.encode(targets.points, size).flatten(2)
+        log_total = logits.logsumexp(2)
+        # The divergence from the target, which is the cross-entropy less its least possible value.
+        position = log_total + (target * (target.log() - logits)).sum(2)
+        return {
+            "position": weighted_mean(position, targets.labelled),
+            "presence": weighted_mean(cross_entropy(log_total, targets.presence), targets.known),
+        }
+
+    def distillation_loss(self, heatmaps: Tensor, teacher: Tensor, cells: float) -> Tensor:
+        """The divergence over all outcomes, "not here" included."""
+        ours, theirs = heatmaps.flatten(2), teacher.flatten(2) + math.log(cells)
+        our_total, their_total = softplus(ours.logsumexp(2)), softplus(theirs.logsumexp(2))
+        chances = (theirs - their_total[..., None]).exp()
+        return ((chances * (theirs - ours)).sum(2) + our_total - their_total).mean()

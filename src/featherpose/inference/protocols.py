@@ -1,0 +1,38 @@
+"""The two parts of a model: what finds people, and what places their joints.
+
+A picture comes as an array, perhaps reduced, and its full size. Results are in full-size pixels.
+"""
+
+from typing import NamedTuple, Protocol
+
+from featherpose.geometry import Array, Size
+from featherpose.poses import Poses
+
+
+class Detections(NamedTuple):
+    boxes: Array  # (N, 4) x1 y1 x2 y2
+    scores: Array  # (N,)
+
+    def take(self, rows: Array | slice) -> "Detections":
+        return Detections(self.boxes[rows], self.scores[rows])
+
+
+class Detector(Protocol):
+    def detect(self, image: Array, size: Size, min_score: float, most: int) -> Detections:
+        """The people's boxes after NMS, best first."""
+
+
+class PoseEstimator(Protocol):
+    def estimate(
+        self,
+        image: Array,
+        size: Size,
+        detections: Detections,
+        flip_test: bool = False,
+        prior: Poses | None = None,
+    ) -> Poses:
+        """One pose for each box, in the same order.
+
+        `prior` holds a pose for each box too. Where a point has rival places, the one near the
+        prior's point may be favoured, as far as that point's score says.
+        """

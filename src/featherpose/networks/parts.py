@@ -1,0 +1,46 @@
+"""The names of submodules that training and export rely on, in every network.
+
+They are keys of stored weights too, so they never change.
+"""
+
+import re
+
+from timm.layers import DropPath
+from torch import nn
+
+BACKBONE = "backbone"
+"""The feature extractor, which has its own rate. With `costly_layers()`, `freeze` applies to it."""
+
+POINTS = "points"
+"""Any layer, at any depth, whose rows belong to the skeleton's points, in their order."""
+
+SCORE = "score"
+"""The learned score that training adds to a top-down network."""
+
+RESIDUALS = "residuals"
+"""Blocks that start as identities, so that a trained network may take more of them."""
+
+
+def backbone_depth(name: str) -> int | None:
+    """How many blocks deep a parameter lies in the backbone, or None if it lies outside."""
+    if not name.startswith(f"{BACKBONE}."):
+        return None
+    block = re.search(r"\.blocks\.(\d+)\.", name)
+    return int(block[1]) + 1 if block else 0
+
+
+def costly_layers(network: nn.Module) -> list[nn.Module]:
+    """The pretrained layers whose gradients cost most and matter least."""
+    return getattr(network.get_submodule(BACKBONE), "costly_layers", list)()
+
+
+def add_drop_path(network: nn.Module, chance: float) -> None:
+    """Stochastic depth (Huang et al., 2016), rising to `chance` at a timm backbone's last block."""
+    slots = [
+        (block, name)
+        for block in network.get_submodule(BACKBONE).modules()
+        for name, _ in block.named_children()
+        if name.startswith("drop_path")
+    ]
+    for depth, (block, name) in enumerate(slots, 1):
+        setattr(block, name, DropPath(chance * depth / len(slots)))

@@ -1,0 +1,1 @@
+"""From datasets and unlabelled photos to batches on the device."""

@@ -1,0 +1,1 @@
+"""What a run leaves behind: ONNX files, a manifest and a report."""

@@ -1,0 +1,110 @@
+"""The end of a run: its model's manifest, its score and its report."""
+
+import shutil
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from featherpose.datasets.dataset import Dataset
+from featherpose.evaluation import metrics, protocols
+from featherpose.evaluation.evaluate import describe_protocol, report
+from featherpose.inference.manifest import (
+    FILE_NAME,
+    Manifest,
+    NetworkManifest,
+    bundled_names,
+    locate,
+)
+from featherpose.inference.pipeline import Pipeline
+from featherpose.inference.runtime import default_threads
+from featherpose.poses import Poses
+from featherpose.progress import say
+from featherpose.training.outputs.report import write_report
+
+_THRESHOLDS = (0.05, 0.5)
+_PICTURES_AT_A_TIME = 10
+
+
+def finish(
+    folder: Path,
+    networks: dict[str, NetworkManifest],
+    histories: dict[str, list[dict[str, Any]]],
+    val: Dataset,
+    threads: int | None,
+    deadline: float,
+) -> None:
+    """Score the exported files themselves. The manifest comes last, and marks the end."""
+    manifest = Manifest(val.skeleton, networks, terms=_terms(networks))
+    pipeline = Pipeline.open(manifest, folder, "onnxruntime", threads or default_threads())
+    found: list[Poses] = []
+    if pipeline.estimator or pipeline.one_stage:
+        val, found = _predict_until(deadline, pipeline, val)
+        predictions = protocols.as_predictions(found)
+        protocol: dict[str, Any] = {
+            "boxes": "its own" if pipeline.detector else "gt (true boxes)",
+            "flip_test": False,
+        }
+        scores = report(val, predictions, protocol | {"min_score": protocols.MIN_SCORE})
+        summary = f"AP {scores['AP']:.3f}, {scores['PCK5']:.0%} of points within 5% of the box"
+        if pipeline.detector:
+            best = metrics.best_threshold(val, predictions) or 0
+            least, most = _THRESHOLDS
+            manifest = replace(manifest, min_score=round(min(max(best, least), most), 2))
+    else:
+        protocol = {"data": val.name, "images": len(val), "sigmas": list(val.skeleton.sigmas)}
+        scores = {
+            "box_AP": metrics.box_ap(val, protocols.detect_all(pipeline, val)),
+            "protocol": protocol,
+        }
+        summary = f"Box AP {scores['box_AP']:.3f}"
+    manifest = replace(manifest, accuracy=scores)
+    if not pipeline.one_stage:
+        manifest = _completed_from_default(manifest, folder)
+    write_report(folder / "report.html", manifest, histories, val, found)
+    manifest.write(folder / FILE_NAME)
+    words = "; ".join(f"{k}: {v}" for k, v in describe_protocol(scores["protocol"]).items())
+    say(f"{summary} ({words})")
+    say(f"The model is in {folder}, and its report is {folder / 'report.html'}")
+
+
+def _predict_until(
+    deadline: float, pipeline: Pipeline, val: Dataset
+) -> tuple[Dataset, list[Poses]]:
+    """The pictures that there was time for, and their poses."""
+    found: list[Poses] = []
+    while len(found) < len(val):
+        done = replace(val, pictures=val.pictures[: len(found)])
+        if time.monotonic() > deadline and done.people:
+            return replace(
+                done, name=f"{val.name} (the first {len(done):,} of {len(val):,})"
+            ), found
+        part = replace(val, pictures=val.pictures[len(found) :][:_PICTURES_AT_A_TIME])
+        boxes = None if pipeline.detector else protocols.ground_truth_boxes(part)
+        found += protocols.predict_all(pipeline, part, boxes, shown=False)
+    return val, found
+
+
+def _terms(networks: dict[str, NetworkManifest]) -> str:
+    models = {n.training.get(key) for n in networks.values() for key in ("start", "teacher")}
+    names = sorted(models - {"nothing", None})  # type: ignore[type-var]
+    borrowed = f", and those of the weights that it learnt from ({', '.join(map(str, names))})"
+    return f"The terms of its training data apply{borrowed * bool(names)}."
+
+
+def _completed_from_default(manifest: Manifest, folder: Path) -> Manifest:
+    """Half a model for COCO's people gets a copy of our other half, and so runs alone."""
+    if "default" not in bundled_names():
+        return manifest
+    path = locate("default")
+    bundled = Manifest.read(path)
+    lacking = [kind for kind in bundled.networks if kind not in manifest.networks]
+    if not lacking or bundled.skeleton.names != manifest.skeleton.names:
+        return manifest
+    networks = {}
+    for kind in lacking:
+        shutil.copyfile(path.parent / bundled.networks[kind].file, folder / f"{kind}.onnx")
+        networks[kind] = replace(bundled.networks[kind], file=f"{kind}.onnx")
+    terms = f"{manifest.terms} The {lacking[0]} network is featherpose's own: {bundled.terms}"
+    networks |= manifest.networks
+    return replace(manifest, networks=networks, min_score=bundled.min_score, terms=terms)

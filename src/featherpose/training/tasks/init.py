@@ -1,0 +1,126 @@
+"""Where a network's training starts: its sizes, its architecture and its first weights."""
+
+import logging
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from featherpose.datasets.dataset import ABSENT, Dataset
+from featherpose.errors import FeatherposeError
+from featherpose.inference.manifest import Manifest, NetworkManifest, bundled_names, locate
+from featherpose.inference.orientation import Orientation
+from featherpose.networks import parts
+from featherpose.networks.dinopose import DinoPoseConfig
+from featherpose.networks.heads import AnchorHead
+from featherpose.options import override
+from featherpose.skeleton import Skeleton
+from featherpose.training.config.recipe import FRESH, Recipe
+from featherpose.training.config.recipes import FINE_TUNE_TRANSFORMER
+from featherpose.training.outputs.onnx_file import read_weights
+from featherpose.training.tasks import TASKS
+
+_ADAPTED = {"test_side", "test_upright", "scale", "codec", "rate", "learned_score", "weight_bits"}
+
+
+def source(recipe: Recipe) -> tuple[Manifest, NetworkManifest]:
+    manifest = Manifest.read(locate(recipe.start))
+    if recipe.kind not in manifest.networks:
+        raise FeatherposeError(f"{recipe.start}: has no {recipe.kind} network to start from")
+    return manifest, manifest.networks[recipe.kind]
+
+
+def resolve(recipe: Recipe, data: Dataset, changes: Mapping[str, Any]) -> Recipe:
+    """Take the architecture from the model that is fine-tuned, and the sizes from the data.
+
+    What the user set stays as they set it.
+    """
+    own = changes.keys() & {*_ADAPTED, *FINE_TUNE_TRANSFORMER} & recipe.applicable()
+    recipe = replace(recipe, test_upright=recipe.test_upright and _mostly_upright(data))
+    recipe = _adapted(recipe, data, "network" in changes)
+    recipe = override(recipe, {key: changes[key] for key in own}, "setting")
+    return replace(recipe, learned_score=recipe.learned_score and recipe.codec == "softmax")
+
+
+def with_source_architecture(recipe: Recipe) -> Recipe:
+    network = source(recipe)[1]
+    kept = {key: getattr(network, key) for key in ("network", "codec", "learned_score")}
+    same = network.network == recipe.network
+    switches = network.switches | {
+        k: v for k, v in recipe.switches.items() if same or k == "depths"
+    }
+    return override(recipe, kept | {"switches": switches}, "setting")
+
+
+def _mostly_upright(data: Dataset) -> bool:
+    """A network that learns from swimmers or from dogs is at its best on them as they lie."""
+    points = np.concatenate([p.keypoints[p.posed] for p in data.pictures])
+    labelled = np.concatenate([p.visibility[p.posed] for p in data.pictures]) > ABSENT
+    return bool((Orientation(data.skeleton).quarter_turns(points, labelled) == 0).mean() > 0.75)
+
+
+def _adapted(recipe: Recipe, data: Dataset, other_network: bool) -> Recipe:
+    task = TASKS[recipe.kind]
+    if recipe.start not in FRESH:
+        manifest, network = source(recipe)
+        if recipe.switches.keys() - {"depths"} or other_network:
+            raise FeatherposeError(
+                "Fine-tuning keeps its model's network and switches, except for `depths`. To "
+                "change them, choose a --recipe that starts afresh."
+            )
+        recipe = with_source_architecture(recipe)
+        if recipe.start not in bundled_names():
+            recipe = replace(recipe, start=os.path.abspath(recipe.start))
+        if isinstance(recipe.config, DinoPoseConfig) and recipe.layer_decay == 1:
+            recipe = override(recipe, FINE_TUNE_TRANSFORMER, "setting")
+        if None not in manifest.skeleton.shared(data.skeleton):
+            # It has much to lose and little to learn, so it keeps its sizes and moves gently.
+            recipe = replace(recipe, rate=recipe.rate * recipe.known_rate)
+            return task.sized_as(recipe, network) if recipe.fit_to_data else recipe
+    if not recipe.fit_to_data:
+        return recipe
+    sides = [(p.boxes[p.posed, 2:] - p.boxes[p.posed, :2]) / max(p.size) for p in data.pictures]
+    return task.sized_for(recipe, np.maximum(np.concatenate(sides), 1e-3))
+
+
+def build(recipe: Recipe, skeleton: Skeleton, seed: int, weights: bool) -> nn.Module:
+    """The network. Without `weights` nothing is loaded, for a checkpoint is about to be."""
+    torch.manual_seed(seed)
+    logging.getLogger("timm").setLevel(logging.ERROR)  # it warns of the classifier that we drop
+    network = recipe.config.build(len(skeleton), weights and recipe.start in FRESH[1:])
+    TASKS[recipe.kind].initialise(network, recipe, len(skeleton))
+    if weights and recipe.start not in FRESH:
+        manifest, stored = source(recipe)
+        path = locate(recipe.start).parent / stored.file
+        old = read_weights(path) if path.suffix == ".onnx" else {}
+        addable = f"{parts.RESIDUALS}.", f"{parts.SCORE}."
+        if any(n not in old and not n.startswith(addable) for n, _ in network.named_parameters()):
+            raise FeatherposeError(
+                f"{recipe.start}: an export cannot be fine-tuned. Start from its source."
+            )
+        transfer(network, old, manifest.skeleton, skeleton)
+    return network
+
+
+@torch.no_grad()
+def transfer(network: nn.Module, old: dict[str, Tensor], before: Skeleton, after: Skeleton) -> None:
+    """Load weights trained for another skeleton. A point of the same name keeps its own."""
+    places = before.shared(after)
+    for name, tensor in network.state_dict().items():
+        if name not in old:
+            continue
+        if parts.POINTS not in name.split("."):
+            tensor.copy_(old[name])
+            continue
+        anchors = 3 if name.startswith("head.") and isinstance(network.head, AnchorHead) else 1
+        rows, old_rows = (
+            tensor.view(anchors, len(after), -1),
+            old[name].view(anchors, len(before), -1),
+        )
+        for k, place in enumerate(places):
+            if place is not None:
+                rows[:, k] = old_rows[:, place]

@@ -1,0 +1,177 @@
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from helpers import figures
+
+from featherpose import COCO, FeatherposeError, geometry
+from featherpose.inference.protocols import Detections
+from featherpose.tracking.smoothing import OneEuro
+from featherpose.tracking.tracker import Tracker
+
+SHIRTS = [(200, 30, 30), (30, 30, 200), (30, 200, 30)]
+
+
+class Stage:
+    """Stands in for both networks: it sees whoever the script puts in view."""
+
+    estimator = True
+
+    def __init__(self):
+        self.searches = 0
+
+    def detect(self, *_):
+        self.searches += 1
+        return Detections(self.people.boxes, self.people.scores)
+
+    def estimate(self, image, size, detections, prior):
+        self.prior, (boxes, scores) = prior, detections
+        overlap = geometry.box_iou(boxes, self.people.boxes)
+        poses = figures(*[(0, 0)] * len(boxes), score=0)
+        for i, row in enumerate(overlap):
+            if row.max(initial=0) > 0.2:
+                poses.keypoints[i], poses.scores[i] = self.people.keypoints[row.argmax()], scores[i]
+        return replace(poses, boxes=boxes)
+
+
+def play(script, seconds, fps=30, **options):
+    """`script` gives each actor's x at a time, or None. Gives the ids that each actor had."""
+    stage = Stage()
+    tracker = Tracker(stage, COCO, **{"min_score": 0.3, "max_people": 9, "smooth": False} | options)
+    seen = {}
+    for time in np.arange(0, seconds, 1 / fps):
+        actors = {actor: x for actor, x in enumerate(script(time)) if x is not None}
+        stage.people = figures(*((x, 20) for x in actors.values()))
+        image = np.zeros((140, 500, 3), np.uint8)
+        for actor, x in actors.items():
+            image[20:120, int(x) - 20 : int(x) + 20] = SHIRTS[actor]
+        poses = tracker.update(image, time)
+        for id, nose in zip(poses.ids.tolist(), poses.point("nose")[:, 0], strict=True):
+            actor = min(actors, key=lambda actor: abs(actors[actor] - nose))
+            seen.setdefault(actor, {}).setdefault(id, time)
+    return SimpleNamespace(
+        ids={actor: list(ids) for actor, ids in seen.items()}, first=seen, searches=stage.searches
+    )
+
+
+@pytest.mark.parametrize("fps", [10, 30])
+def test_ids_last_through_a_crossing(fps):
+    def script(time):
+        behind, front = 100 + 80 * time, 400 - 80 * time
+        return [behind if abs(behind - front) > 25 else None, front]
+
+    assert play(script, 3.5, fps).ids == {0: [1], 1: [2]}
+
+
+def test_colour_tells_apart_two_who_return_in_each_others_places():
+    assert play(lambda t: [200, 245] if t < 1 else [] if t < 2.2 else [245, 200], 3).ids == {
+        0: [1],
+        1: [2],
+    }
+
+
+@pytest.mark.parametrize(("hidden", "ids"), [(1.0, [1]), (3.0, [1, 2])])
+def test_a_short_occlusion_keeps_the_id_and_a_long_absence_does_not(hidden, ids):
+    assert play(lambda t: [None if 1 < t < 1 + hidden else 60 + 50 * t], 5).ids == {0: ids}
+
+
+@pytest.mark.parametrize("fps", [3, 10, 30, 120])
+def test_a_newcomer_is_found_within_half_a_second(fps):
+    for arrival in (0.01, 0.45, 0.7):
+        run = play(lambda t, arrival=arrival: [100, 300 if t >= arrival else None], 1.5, fps)
+        assert run.first[1][2] - arrival < 0.5
+
+
+def test_the_detector_runs_only_at_intervals():
+    assert play(lambda t: [100 + 40 * t], 3).searches <= 9
+
+
+def test_a_newcomer_does_not_push_out_a_known_person():
+    assert play(lambda t: [300 if t > 1 else None, 100], 3, max_people=1).ids == {1: [1]}
+
+
+def test_known_people_get_priors_that_fade_and_strangers_get_none():
+    stage, image = Stage(), np.zeros((140, 500, 3), np.uint8)
+    tracker = Tracker(stage, COCO, 0.3, 9, False)
+    stage.people = known = figures((100, 20))
+    tracker.update(image, 0)
+    assert not stage.prior.keypoint_scores.any()
+    tracker.update(image, 0.03)
+    assert stage.prior.keypoint_scores.min() > 0.8
+    stage.people = figures((110, 20), (100, 20), (300, 20))
+    tracker.update(image, 0.5)
+    np.testing.assert_allclose(stage.prior.keypoints[1], known.keypoints[0])
+    assert 0 < stage.prior.keypoint_scores[1].max() < 0.3
+    assert not stage.prior.keypoint_scores[[0, 2]].any()
+
+
+def test_priors_steer_the_top_down_network_in_the_pictures_own_pixels(model):
+    places = np.array([[40.0, 60], [120, 60]])  # in the crop
+
+    def torn(crops):
+        maps = model.pipeline.estimator.codec.encode(places, crops.shape[2:0:-1]).sum(0)
+        return [np.tile(np.log(maps), (len(crops), 17, 1, 1))]
+
+    pipeline, people = model.pipeline.wrapped(lambda *_: torn), figures((100, 20), (300, 20))
+    network = pipeline.estimator.manifest
+    for row, place in enumerate(places):
+        crop = geometry.crop(people.boxes[row], network.size, network.padding)
+        people.keypoints[row] = geometry.transform(geometry.invert(crop), place)
+    image = np.zeros((140, 500, 3), np.uint8)
+    found = pipeline.estimate(
+        image, (500, 140), Detections(people.boxes, people.scores), prior=people
+    )
+    np.testing.assert_allclose(found.keypoints, people.keypoints, atol=0.5)
+
+
+def filtered(signal, fps):
+    points = signal[:, None, None] * np.ones((1, 2))
+    smoother = OneEuro(points[0])
+    return np.array([smoother.update(p, 1 / fps, 100, np.array([False]))[0, 0] for p in points[1:]])
+
+
+def test_smoothing_removes_jitter_and_follows_fast_moves():
+    noise = np.random.default_rng(0).normal(0, 0.5, 300)
+    assert np.diff(filtered(noise, 30)).std() < 0.35 * np.diff(noise).std()
+    ramp = 200 * np.arange(30) / 30
+    assert (ramp[-1] - filtered(ramp, 30)[-1]) / 200 < 0.01  # seconds of lag
+
+
+def test_smoothing_runs_on_real_time():
+    slow, fast = (filtered(10 * np.arange(2 * fps + 1) / fps, fps)[-1] for fps in (15, 120))
+    assert slow == pytest.approx(fast, abs=0.02)
+    assert slow < 19.8
+
+
+def test_time_must_not_run_backwards(model, photo):
+    tracker = model.tracker()
+    for i, time in enumerate([5, 5, 5, 5.03]):
+        assert tracker.update(np.roll(photo, 3 * i, 1), time).ids.tolist() == [1]
+    with pytest.raises(FeatherposeError, match="new tracker"):
+        tracker.update(photo, 0)
+
+
+def test_trackers_share_no_state(model, photo, walker):
+    first, second = model.tracker(), model.tracker()
+    for i in range(4):
+        assert first.update(photo, i / 30).ids.tolist() == [1]
+        assert second.update(walker, i / 30).ids.tolist() == [1]
+
+
+def test_tracking_an_iterable_is_lazy_and_keeps_every_frames_index(model, walker):
+    taken = []
+
+    def frames():
+        for i in range(1000):
+            taken.append(i)
+            yield np.zeros_like(walker) if i == 2 else np.roll(walker, 4 * i, axis=1)
+
+    found = [frame for _, frame in zip(range(5), model.track(frames(), fps=10), strict=False)]
+    assert len(taken) == 5
+    assert [(f.index, f.time) for f in found] == [(i, i / 10) for i in range(5)]
+    assert [f.poses.ids.tolist() for f in found] == [[1], [1], [], [1], [1]]
+    assert not np.array_equal(found[1].poses.keypoints, found[1].raw.keypoints)
+    raw = list(model.track([(walker, 0.0), (walker[:, 4:], 0.5)], smooth=False))[1]
+    assert raw.time == 0.5
+    np.testing.assert_array_equal(raw.poses.keypoints, raw.raw.keypoints)
