@@ -29,9 +29,8 @@ pairs = list(metrics.pairs(data, protocols.as_predictions(found)))
 
 
 def report(name: str, people: list) -> None:
-    print(
-        f"{name:20}{100 * metrics.keypoint_metrics(data, protocols.as_predictions(people))['AP']:.1f}"
-    )
+    scores = metrics.keypoint_metrics(data, protocols.as_predictions(people))
+    print(f"{name:20}{100 * scores['AP']:.1f}")
 
 
 def with_points_put_right(kind: str) -> list:

@@ -38,12 +38,10 @@ scores = np.array([found[p.picture].keypoint_scores[p.guess] for p in pairs])
 labels = np.array([data.pictures[p.picture].visibility[p.person] for p in pairs])
 errors = np.array([p.errors for p in pairs])
 
-print(
-    f"{data.name}: {len(pairs)} people found. Share of points that score {KEYPOINT_THRESHOLD} or more:"
-)
+print(f"{data.name}: {len(pairs)} people found. Points that score {KEYPOINT_THRESHOLD} or more:")
 for name, label in (("visible", VISIBLE), ("hidden", HIDDEN), ("unlabelled", ABSENT)):
     print(f"  {name:12}{(scores[labels == label] >= KEYPOINT_THRESHOLD).mean():.0%}")
-grown = np.concatenate([poses.keypoint_scores[:, legs] for poses in halves]) >= KEYPOINT_THRESHOLD
+grown = np.concatenate([half.keypoint_scores[:, legs] for half in halves]) >= KEYPOINT_THRESHOLD
 print(f"  knees and ankles in {len(grown)} of {len(halves)} half-body shots: {grown.mean():.0%}")
 print(f"Share of labelled points within {NEAR:.0%} of the box, by score:")
 for low, high in ((0, KEYPOINT_THRESHOLD), (KEYPOINT_THRESHOLD, 0.6), (0.6, 1.01)):

@@ -77,8 +77,8 @@ class Loop:
             if checkpoint_path(run, name).exists():
                 self.states[name].load(checkpoint_path(run, name))
         self.lead, self.tally = next(iter(tasks.values())), next(iter(self.states.values())).tally
-        self.waited = 0.0
-        """Seconds for which steps waited for their data."""
+        self.timed_steps, self.waited = 0, 0.0
+        """Steps since start-up, and the seconds for which they waited for their data."""
 
     def fit(
         self, budget: Budget, seed: int, val: Dataset | None = None, validations: int = 0
@@ -120,7 +120,9 @@ class Loop:
             while progress < 1:
                 asked = time.monotonic()
                 batch = next(batches)
-                self.waited += (time.monotonic() - asked) * step.settled
+                if started is not None:
+                    self.timed_steps += 1
+                    self.waited += time.monotonic() - asked
                 torch.manual_seed(hash((seed, tally.step, ranks.index)) % 2**32)  # for dropout
                 for state in states:
                     state.schedule(progress)
