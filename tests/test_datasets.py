@@ -7,19 +7,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 from helpers import toy_dataset
+from labelled import read
 from PIL import Image
 
 from featherpose import COCO, FeatherposeError
-from featherpose.datasets import archive, checks
+from featherpose.datasets import archive
 from featherpose.datasets.dataset import ABSENT, UNKNOWN, VISIBLE
 from featherpose.datasets.opening import open_dataset
-
-
-def read(path):
-    with open_dataset(path) as splits:
-        checks.check(splits)
-    splits.said = "\n".join(map(splits.describe, splits.faults.found))
-    return splits
 
 
 def labels(splits):
@@ -188,7 +182,15 @@ def test_coco_faults_are_named(tmp_path, options, words):
 
 
 @pytest.mark.parametrize(
-    "name", ["../outside.txt", "/tmp/outside.txt", "a\\..\\..\\outside.txt", "C:outside.txt"]
+    "name",
+    [
+        "../outside.txt",
+        "/tmp/outside.txt",
+        "a\\..\\..\\outside.txt",
+        "C:outside.txt",
+        "x/D:y.txt",
+        "x/.. /y.txt",
+    ],
 )
 def test_a_zip_cannot_write_outside_its_folder(tmp_path, name):
     with zipfile.ZipFile(tmp_path / "a.zip", "w") as packed:

@@ -1,8 +1,9 @@
 """What the points of a pose are called, and how they connect."""
 
+import math
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field
 from functools import cache
 from typing import Any
 
@@ -82,12 +83,14 @@ class Skeleton:
     limbs: Pairs
     flip_pairs: Pairs
     sigmas: tuple[float, ...]
+    # That of the COCO labels that it came from, which COCO results must repeat.
+    category_id: int = field(default=1, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         count = len(self.names)
         if count == 0 or len(set(map(canonical_name, self.names))) != count:
             raise FeatherposeError(f"Every point needs a name of its own, but got {self.names}.")
-        if len(self.sigmas) != count or not all(sigma > 0 for sigma in self.sigmas):
+        if len(self.sigmas) != count or not all(0 < sigma < math.inf for sigma in self.sigmas):
             raise FeatherposeError(f"A skeleton of {count} points needs {count} positive sigmas.")
         for pair in self.limbs + self.flip_pairs:
             if len(pair) != 2 or not all(0 <= i < count for i in pair):
@@ -107,45 +110,27 @@ class Skeleton:
         COCO's sigmas were measured on people, so they apply only if the names hold its 12 limb
         joints.
         """
-        names = tuple(names)
-        keys = [canonical_name(name) for name in names]
-        if sigmas is None:
-            known = _COCO_SIGMAS if set(list(_COCO_SIGMAS)[5:]) <= set(keys) else {}
-            sigmas = (known.get(key, DEFAULT_SIGMA) for key in keys)
-        pairs = pairs_from_names(names)
-        if set(map(frozenset, pairs)) < set(map(frozenset, flip_pairs)):
-            pairs = flip_pairs
-        return cls(names, tuple(limbs), pairs, tuple(sigmas))
-
-    @classmethod
-    def from_labels(
-        cls, names: Iterable[object], limbs: Any, flip_pairs: Pairs, sigmas: Any
-    ) -> "Skeleton":
-        """The skeleton that a label file describes.
-
-        Its limbs count from 1, as COCO's do, unless one holds a 0. With none, points that have
-        COCO's names get COCO's limbs.
-        """
-        bare = cls.from_names(
-            map(str, names), (), flip_pairs, map(float, sigmas) if sigmas else None
-        )
-        if (bare.names, bare.sigmas) == (COCO.names, COCO.sigmas):
-            return COCO
-        if not limbs:
-            found = bare.find(COCO.names)
-            ends = ((found[a], found[b]) for a, b in COCO.limbs)
-            return replace(
-                bare, limbs=tuple((a, b) for a, b in ends if a is not None and b is not None)
-            )
-        base = 0 if any(0 in limb for limb in limbs) else 1
-        return replace(bare, limbs=tuple((int(a) - base, int(b) - base) for a, b in limbs))
+        try:
+            names = tuple(names)
+            keys = [canonical_name(name) for name in names]
+            if sigmas is None:
+                known = _COCO_SIGMAS if set(list(_COCO_SIGMAS)[5:]) <= set(keys) else {}
+                sigmas = (known.get(key, DEFAULT_SIGMA) for key in keys)
+            pairs = pairs_from_names(names)
+            if set(map(frozenset, pairs)) < set(map(frozenset, flip_pairs)):
+                pairs = flip_pairs
+            return cls(names, tuple(limbs), pairs, tuple(sigmas))
+        except TypeError as error:
+            raise FeatherposeError(
+                f"A skeleton takes names as text, pairs of indices and numbers as sigmas ({error})."
+            ) from error
 
     def __len__(self) -> int:
         return len(self.names)
 
     def index(self, name: str) -> int:
         """Where the named point is."""
-        [found] = self.find([name])
+        [found] = self.find([str(name)])
         if found is None:
             raise unknown("point", name, self.names)
         return found
@@ -186,7 +171,10 @@ class Skeleton:
         return sides
 
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        data = asdict(self)
+        if self.category_id == 1:
+            del data["category_id"]
+        return data
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> "Skeleton":
@@ -195,6 +183,7 @@ class Skeleton:
             tuple((a, b) for a, b in data["limbs"]),
             tuple((a, b) for a, b in data["flip_pairs"]),
             tuple(data["sigmas"]),
+            data.get("category_id", 1),
         )
 
 

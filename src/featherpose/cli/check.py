@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -6,6 +7,7 @@ from typer import Argument, Exit, Option
 from featherpose.datasets import checks
 from featherpose.datasets.contact_sheet import contact_sheet
 from featherpose.datasets.opening import open_dataset
+from featherpose.datasets.values import counted
 from featherpose.files import numbered
 from featherpose.media.images import write_image
 
@@ -21,10 +23,10 @@ def check(
         checks.check(splits)
         levels = [fault.level for fault in splits.faults.found]
         print(*checks.summary(splits), *map(splits.describe, splits.faults.found), sep="\n")
-        print(f"{levels.count('error')} errors, {levels.count('warning')} warnings")
+        print(", ".join(counted(levels.count(level), level) for level in ("error", "warning")))
         if (sheet := contact_sheet(splits)) is not None:
             names = (out / f"{name}.jpg" for name in numbered(f"{path.resolve().stem}-labels"))
-            target = next(name for name in names if not name.exists())
+            target = next(name for name in names if not os.path.lexists(name))
             write_image(target, sheet)
             print(f"contact sheet: {target}")
     raise Exit(1 if "error" in levels else 0)

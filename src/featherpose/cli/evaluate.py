@@ -44,7 +44,7 @@ def evaluate(
         print(json.dumps(scores, indent=1))
         return
     shown = {
-        k: f"{v:.4f}" if v is not None else "n/a"
+        k: f"{100 * v:.1f}" if v is not None else "n/a"
         for k, v in scores.items()
         if isinstance(v, float | None)
     }

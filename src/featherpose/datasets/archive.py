@@ -1,5 +1,8 @@
 """Unpacking a zipped export."""
 
+import lzma
+import os
+import re
 import shutil
 import zipfile
 import zlib
@@ -26,7 +29,14 @@ def unpack(path: Path, folder: Path) -> None:
                 target.parent.mkdir(parents=True, exist_ok=True)
                 with archive.open(member) as packed, target.open("wb") as file:
                     shutil.copyfileobj(packed, file)
-    except (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError) as error:
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        lzma.LZMAError,
+        RuntimeError,
+        EOFError,
+        ValueError,
+    ) as error:
         raise FeatherposeError(f"{path}: cannot be unzipped ({error})") from error
 
 
@@ -50,6 +60,9 @@ def _name(member: zipfile.ZipInfo) -> str:
 
 def _target(path: Path, folder: Path, name: str) -> Path:
     inner = PureWindowsPath(name)
-    if inner.anchor or ".." in inner.parts:
+    # Windows reads `D:` as a drive in any part, and drops a part's last spaces and dots. There, any
+    # other colon names a hidden stream.
+    escapes = r"[A-Za-z]:.*|[. ]+" + "|.*:.*" * (os.name == "nt")
+    if inner.anchor or any(re.fullmatch(escapes, part, re.DOTALL) for part in inner.parts):
         raise FeatherposeError(f"{path}: {name!r} would land outside the zip's folder")
     return folder.joinpath(*inner.parts)

@@ -1,5 +1,6 @@
 """What a dataset holds, and the faults that show only when its pictures are opened."""
 
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from featherpose import geometry
 from featherpose.datasets.dataset import ABSENT, Picture
 from featherpose.datasets.opening import Splits
+from featherpose.datasets.values import counted
 from featherpose.errors import FeatherposeError
 from featherpose.inference.runtime import available_cores
 from featherpose.media.images import picture_size, read_reduced
@@ -27,17 +29,12 @@ def check(splits: Splits) -> None:
         for k in np.flatnonzero(counts == 0):
             faults.warning(splits.path, f"{skeleton.names[k]!r} is never labelled in train")
         if not splits.parts.get("val"):
+            held = train.hold_out()[1]
             faults.note(
                 splits.path,
-                f"there is no validation split, so a seeded one of {len(train.hold_out()[1])} "
-                "pictures is held out of training",
+                f"there is no validation split, so a seeded one of {counted(len(held), 'picture')} "
+                f"is held out of training: {held.name}",
             )
-        learnt = {picture.path for picture in train.pictures}
-        for name, data in splits.parts.items():
-            if name != "train" and (both := sum(p.path in learnt for p in data.pictures)):
-                faults.warning(
-                    splits.path, f"{both} {name} pictures are in train too, so AP will flatter"
-                )
     if not skeleton.flip_pairs:
         faults.note(
             splits.path,
@@ -56,7 +53,7 @@ def size_mismatch(picture: Picture, size: geometry.Size) -> str | None:
 
 def _check_pictures(splits: Splits) -> None:
     pictures = [picture for data in splits.parts.values() for picture in data.pictures]
-    present = [picture for picture in pictures if picture.path.is_file()]
+    present = [picture for picture in pictures if os.path.isfile(picture.path)]
     if pictures and not present:
         splits.faults.error(
             splits.path,
@@ -98,16 +95,18 @@ def _strays(picture: Picture) -> bool:
 def summary(splits: Splits) -> list[str]:
     skeleton = splits.skeleton
     lines = [
-        f"{name}: {len(data):,} images, {sum(len(p.boxes) for p in data.pictures):,} instances "
+        f"{name}: {counted(len(data), 'image')}, "
+        f"{counted(sum(len(p.boxes) for p in data.pictures), 'instance')} "
         f"({data.people:,} with points), "
-        f"{sum(not len(p.boxes) for p in data.pictures):,} empty images"
+        f"{counted(sum(not len(p.boxes) for p in data.pictures), 'empty image')}"
         for name, data in splits.parts.items()
     ]
+    images = sum(map(len, splits.parts.values()))
     total = sum(len(p.boxes) for data in splits.parts.values() for p in data.pictures)
     pairs = ", ".join(f"{skeleton.names[a]}/{skeleton.names[b]}" for a, b in skeleton.flip_pairs)
     return [
         *lines,
-        f"in all: {sum(map(len, splits.parts.values())):,} images, {total:,} instances",
-        f"{len(skeleton)} points: {', '.join(skeleton.names)}",
-        f"{len(skeleton.limbs)} limbs; flip pairs: {pairs or 'none'}",
+        f"in all: {counted(images, 'image')}, {counted(total, 'instance')}",
+        f"{counted(len(skeleton), 'point')}: {', '.join(skeleton.names)}",
+        f"{counted(len(skeleton.limbs), 'limb')}; flip pairs: {pairs or 'none'}",
     ]

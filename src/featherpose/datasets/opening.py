@@ -8,14 +8,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from featherpose.datasets import coco, yolo
+from featherpose.datasets import coco, consistency, yolo
 from featherpose.datasets.archive import unpack
-from featherpose.datasets.dataset import HIDDEN, VISIBLE, Dataset, Fault, Faults, split_name
+from featherpose.datasets.dataset import HIDDEN, SPLITS, VISIBLE, Dataset, Fault, Faults, split_name
 from featherpose.errors import FeatherposeError, unknown
-from featherpose.files import PathLike, natural_key, read_json
+from featherpose.files import PathLike, naming, natural_key, read_json
 from featherpose.skeleton import Skeleton
 
-SPLITS = ("train", "val", "test")
 _YAML = (".yaml", ".yml")
 
 
@@ -31,15 +30,15 @@ class Splits:
     def skeleton(self) -> Skeleton:
         return next(iter(self.parts.values())).skeleton
 
-    def for_training(self) -> tuple[Dataset, Dataset]:
-        """The pictures to learn from, and those to validate on."""
+    def for_training(self, by_clip: bool = True) -> tuple[Dataset, Dataset]:
+        """The pictures to learn from, and those to validate on. See `Dataset.hold_out`."""
         if not self.parts.get("train"):
             raise FeatherposeError(
                 f"{self.path}: has no training split, only {', '.join(self.parts)}"
             )
         if self.parts.get("val"):
             return self.parts["train"], self.parts["val"]
-        return self.parts["train"].hold_out()
+        return self.parts["train"].hold_out(by_clip)
 
     def named(self, split: str) -> Dataset:
         """A split, or "holdout" for the slice that training holds out when there is no val."""
@@ -63,14 +62,15 @@ class Splits:
 def open_dataset(source: PathLike) -> Iterator[Splits]:
     """Read the labels afresh. A zip's pictures last until the block ends."""
     path = Path(source)
-    if not path.exists():
+    if not os.path.exists(path):
         raise FeatherposeError(f"{path}: no such file or folder")
     if path.suffix.lower() != ".zip" or path.is_dir():
         yield _read(path, path)
         return
     with tempfile.TemporaryDirectory(prefix="featherpose-") as temporary:
-        root = Path(temporary).resolve() / path.stem
-        root.mkdir()
+        root = Path(temporary).resolve() / (path.stem.strip(".") or "zip")
+        with naming(root):
+            root.mkdir()
         unpack(path, root)
         try:
             yield _read(path, root)
@@ -84,7 +84,11 @@ def _unzipped(message: str, root: Path, path: Path) -> str:
 
 def _read(path: Path, root: Path) -> Splits:
     faults = Faults()
-    found = _search(root, faults) if root.is_dir() else _read_file(root, _parse(root), faults, None)
+    with naming(path):
+        if root.is_dir():
+            found = _search(root, faults)
+        else:
+            found = _read_file(root, _parse(root), faults, None)
     found.sort(key=lambda each: SPLITS.index(each[0]))
     skeleton = found[0][1].skeleton
     parts: dict[str, Dataset] = {}
@@ -99,6 +103,7 @@ def _read(path: Path, root: Path) -> Splits:
     if not any((picture.visibility == VISIBLE).any() for picture in pictures):
         for picture in pictures:  # with no 2 anywhere, 1 means visible
             picture.visibility[picture.visibility == HIDDEN] = VISIBLE
+    consistency.check(path, parts, faults)
     return Splits(path, root, parts, faults, {split: data.skeleton for split, data in found[::-1]})
 
 
@@ -108,7 +113,8 @@ def _merged(path: Path, split: str, a: Dataset, b: Dataset) -> Dataset:
             f"{path}: two label files describe the same {split} pictures. Give one of the files."
         )
     pictures = [replace(picture, id=picture.path.stem) for picture in a.pictures + b.pictures]
-    return Dataset(f"{a.name} + {b.name}", a.skeleton, pictures)
+    area = a.area if a.area == b.area else f"{a.area} + {b.area}"
+    return Dataset(f"{a.name} + {b.name}", a.skeleton, pictures, area, a.categories | b.categories)
 
 
 def _search(root: Path, faults: Faults) -> list[tuple[str, Dataset]]:

@@ -1,5 +1,6 @@
 """Finding the file that a label means, though it was named on another machine."""
 
+import os
 import unicodedata
 from functools import lru_cache
 from pathlib import Path, PureWindowsPath
@@ -18,12 +19,12 @@ def find_below(folder: Path, written: str, whole: bool = False) -> Path:
     """
     parts = PureWindowsPath(written).parts
     literal = folder / written.replace("\\", "/")
-    if literal.exists():
+    if os.path.exists(literal):
         return literal
     for start in range(1 if whole else len(parts)):
         found: Path | None = folder
         for part in parts[start:]:
-            if found is None or not found.is_dir():
+            if found is None or not os.path.isdir(found):
                 found = None
                 break
             found = _listing(found, found.stat().st_mtime_ns).get(fold(part))

@@ -1,19 +1,39 @@
 """`evaluate`: the metrics of a model or a results file, with the protocol that gave them."""
 
+import os
+import reprlib
 from collections.abc import Sequence
-from dataclasses import replace
+from numbers import Integral, Real
 from pathlib import Path
+from types import NoneType
 from typing import Any
+
+import numpy as np
 
 from featherpose.datasets.dataset import Dataset
 from featherpose.datasets.opening import Splits, open_dataset
 from featherpose.errors import FeatherposeError
 from featherpose.evaluation import given, metrics, protocols
+from featherpose.evaluation.matching import shared_points
 from featherpose.files import PathLike, header
 from featherpose.model import Model, load
 
 VERSION = 1
 _MOST_NOTES = 10
+_WORDS = {"people": "instances"}
+_PATH = (str, os.PathLike)
+_ARGUMENTS: dict[str, tuple[Any, str]] = {
+    "data": (_PATH, "a path"),
+    "model": ((*_PATH, Model, NoneType), "a name, a path or a loaded model"),
+    "results": ((*_PATH, NoneType), "a path"),
+    "boxes": ((*_PATH, NoneType), '"gt" or a path'),
+    "flip_test": ((Integral, np.bool_), "True or False"),
+    "split": (str | None, "a split's name"),
+    "min_score": (Real | None, "a number"),
+    "oks_nms": (Real, "a number"),
+    "threads": (Integral | None, "a whole number"),
+    "backend": (str | None, "a backend's name"),
+}
 
 
 def evaluate(
@@ -34,33 +54,33 @@ def evaluate(
     `boxes` is "gt" or a detector's COCO results, whose poses then pass through OKS-NMS. Gives AP,
     AP50, AP75, APm, APl and AR in 0..1, and the protocol.
     """
+    _check_arguments(locals())
     if results is not None and (model or boxes or flip_test or min_score is not None):
         raise FeatherposeError(
             "A results file is scored as it is, with no model, boxes, flip test or min score."
         )
     with open_dataset(data) as splits:
         splits.require_no_errors()
-        split = split or _default_split(splits, results is not None)
-        labels = splits.named(split)
-        if not labels.people:
-            raise FeatherposeError(f"{labels.name}: has no labelled points to score against")
-        faults = sorted(splits.faults.found, key=lambda fault: fault.place[-1:].isdigit())
-        notes = [splits.describe(fault) for fault in faults[:_MOST_NOTES]]  # rows' faults come last
+        split, notes = split or _default_split(splits, results is not None), _notes(splits)
         if results is not None:
-            labels = labels.matched_to(splits.as_written.get(split, labels.skeleton))
-            predictions = given.read_poses(Path(results), labels)
+            labels = _labels(splits, split)
+            order_of = splits.as_written.get("train" if split == "holdout" else split)
+            poses = given.read_poses(Path(results), labels.matched_to(order_of or labels.skeleton))
             protocol: dict[str, Any] = {
                 "results": Path(results).name,
+                "matched": poses.matched,
                 "boxes": "unknown",
                 "flip_test": "unknown",
             }
-            return report(labels, predictions, protocol) | {"notes": notes}
+            return report(poses.labels, poses.predictions, protocol) | {"notes": notes}
 
         name = model or "default"
         chosen = name if isinstance(name, Model) else load(name, threads=threads, backend=backend)
-        labels, order = _shared_points(labels, chosen)
+        labels, order = shared_points(
+            _labels(splits, split, chosen), chosen.skeleton, "The model's points"
+        )
         floor = chosen.threshold(min_score or 0, metrics.MOST_PEOPLE)
-        protocol = {"model": str(name), "boxes": "its own", "flip_test": flip_test}
+        protocol = {"model": str(name), "boxes": "its own", "flip_test": bool(flip_test)}
         if boxes is None:
             offered, floor = None, protocols.MIN_SCORE if min_score is None else floor
         elif boxes == "gt":
@@ -83,14 +103,16 @@ def report(
     if protocol["boxes"] == "its own":
         scores["box_AP"] = metrics.box_ap(data, predictions)
     protocol = {"data": data.name, "images": len(data), "people": data.people} | protocol
-    sigmas = list(data.skeleton.sigmas)
-    return header("evaluation", VERSION) | scores | {"protocol": protocol | {"sigmas": sigmas}}
+    scale = {"area": data.area, "sigmas": list(data.skeleton.sigmas)}
+    return header("evaluation", VERSION) | scores | {"protocol": protocol | scale}
 
 
 def describe_protocol(protocol: dict[str, Any]) -> dict[str, str]:
     """Each part of a protocol in words."""
     words = {
-        key.replace("_", " "): {"True": "yes", "False": "no"}.get(str(value), str(value))
+        _WORDS.get(key, key.replace("_", " ")): {"True": "yes", "False": "no"}.get(
+            str(value), str(value)
+        )
         for key, value in protocol.items()
     }
     sigmas = protocol["sigmas"]
@@ -108,21 +130,33 @@ def _default_split(splits: Splits, results: bool) -> str:
     return next(iter(splits.parts)) if whole else "holdout"
 
 
-def _shared_points(data: Dataset, model: Model) -> tuple[Dataset, list[int]]:
-    """The labels of the points that the model predicts, and where the model has each."""
-    found = model.skeleton.find(data.skeleton.names)
-    shared = [k for k, i in enumerate(found) if i is not None]
-    unnamed = not data.skeleton.named and len(data.skeleton) != len(model.skeleton)
-    if 2 * len(shared) < len(found) or unnamed:
-        raise FeatherposeError(
-            f"The model's points ({', '.join(model.skeleton.names[:3])}, ...) are not those of "
-            f"{data.name} ({', '.join(data.skeleton.names[:3])}, ...). Train a model on this data."
-        )
-    order = [i for i in found if i is not None]
-    if len(shared) == len(found):
-        return data, order
-    names, sigmas = zip(
-        *((data.skeleton.names[k], data.skeleton.sigmas[k]) for k in shared), strict=True
-    )
-    part = data.matched_to(data.skeleton.from_names(names, sigmas=sigmas))
-    return replace(part, name=f"{data.name} ({len(shared)} of its {len(found)} points)"), order
+def _check_arguments(arguments: dict[str, Any]) -> None:
+    for name, (kinds, words) in _ARGUMENTS.items():
+        if not isinstance(value := arguments[name], kinds):
+            raise FeatherposeError(f"{name} must be {words}, but is {reprlib.repr(value)}.")
+    if not 0 <= arguments["oks_nms"] <= 1:
+        raise FeatherposeError(f"oks_nms must be from 0 to 1, but is {arguments['oks_nms']}.")
+
+
+def _labels(splits: Splits, split: str, model: Model | None = None) -> Dataset:
+    labels = splits.named(split)
+    if split == "holdout" and model is not None:
+        # A model is scored on the slice that was held out of its own training.
+        singly = splits.parts["train"].hold_out(by_clip=False)[1]
+        if (
+            (model.manifest.accuracy or {})
+            .get("protocol", {})
+            .get("data", "")
+            .startswith(singly.name)
+        ):
+            labels = singly
+    if not labels.people:
+        raise FeatherposeError(f"{labels.name}: has no labelled points to score against")
+    return labels
+
+
+def _notes(splits: Splits) -> list[str]:
+    faults = sorted(splits.faults.found, key=lambda fault: fault.place[-1:].isdigit())  # rows last
+    notes = [splits.describe(fault) for fault in faults[:_MOST_NOTES]]
+    more = len(faults) - len(notes)
+    return notes + [f"... and {more} more, which featherpose check lists."] * bool(more)

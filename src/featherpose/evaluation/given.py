@@ -1,123 +1,157 @@
 """Reading what others predicted: COCO results files of poses or of boxes."""
 
-from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path, PureWindowsPath
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from featherpose.datasets.dataset import Dataset
+from featherpose.datasets.values import corners, counted, describe, identifier, number, numbers
 from featherpose.errors import FeatherposeError
+from featherpose.evaluation import mismatch
+from featherpose.evaluation.matching import Record, match_pictures, shared_points
 from featherpose.evaluation.metrics import Predictions
 from featherpose.files import read_json
 from featherpose.geometry import Array
 from featherpose.progress import say
-from featherpose.skeleton import COCO
+from featherpose.skeleton import COCO, Skeleton
 
 
-def read_poses(path: Path, data: Dataset) -> list[Predictions]:
-    count = len(data.skeleton)
-    with _records(path, data, f"{3 * count} keypoints values") as grouped:
-        if any("bbox" in record for records in grouped for record in records):
-            say(f"{path}: its bbox fields are ignored, since they would shift APm and APl.")
+@dataclass(frozen=True)
+class GivenPoses:
+    labels: Dataset  # of the points that the results have
+    predictions: list[Predictions]
+    matched: str  # how, in words
+
+
+def read_poses(path: Path, data: Dataset) -> GivenPoses:
+    """Match each record to its picture, its category and the data's points, or refuse."""
+    content = _content(path)
+    skeleton = _named_points(path, content)
+    own = skeleton or data.skeleton
+    records = _records(path, content, lambda record: _keypoints(record, own))
+    if any("bbox" in record for record in content):
+        say(f"{path}: its bbox fields are ignored, since they would shift APm and APl.")
+    order = list(range(len(own)))
+    by_name = own.named and data.skeleton.named and skeleton is not None
+    if by_name or len(own) != len(data.skeleton):
+        data, order = shared_points(data, own, f"The points of {path}")
+
+    # Our models have one class, whatever its id. Release 0.1.0 named no points in its results.
+    used = {each.category for each in records}
+    earlier = used == {1} and all(each.file_name or each.tracked for each in records)
+    ours = len(used) == 1 and (skeleton is not None or earlier)
+    if data.coco_ids and not ours:
+        records = _of_categories(path, records, list(data.categories))
+    by_category = data.coco_ids and not ours and len(data.categories) > 1
+    by_category = by_category and all(each.category is not None for each in records)
+
+    def predictions(groups: Sequence[list[Record]]) -> list[Predictions]:
         return [
             Predictions(
-                _column(records, "keypoints", 3 * count).reshape(-1, count, 3)[..., :2],
-                _scores(records),
+                np.reshape([each.values for each in group], (-1, len(own), 2))[:, order],
+                np.array([each.score for each in group]),
+                categories=tuple(each.category for each in group) if by_category else None,
             )
-            for records in grouped
+            for group in groups
         ]
+
+    match = match_pictures(path, records, data)
+    found = predictions(match.grouped())
+    mismatch.check_units(path, data, found)
+    if not by_name:
+        mismatch.check_point_order(path, data, found)
+    if match.numbered:
+        shifted = {step: predictions(match.grouped(step)) for step in (-1, 1)}
+        mismatch.check_numbering(path, data, found, shifted)
+    words = f"pictures by {match.by}, points by {'name' if by_name else 'order'}"
+    return GivenPoses(data, found, words + ", each category on its own" * by_category)
 
 
 def read_boxes(path: Path, data: Dataset) -> list[tuple[Array, Array]]:
     """Each picture's boxes as x1 y1 x2 y2, and their scores."""
-    with _records(path, data, "a bbox") as grouped:
-        found = []
-        for records in grouped:
-            if data.skeleton == COCO:  # a general detector's file holds other things too
-                records = [record for record in records if record.get("category_id", 1) == 1]
-            boxes = _column(records, "bbox", 4)
-            boxes[:, 2:] += boxes[:, :2]
-            found.append((boxes, _scores(records)))
-        return found
+    records = _records(path, _content(path), lambda record: corners(record["bbox"]))
+    if len({each.category for each in records}) > 1:  # a general detector finds other things too
+        if data.skeleton == COCO:
+            records = _of_categories(path, records, [1])
+        elif data.coco_ids:
+            records = _of_categories(path, records, list(data.categories))
+    return [
+        (np.reshape([each.values for each in group], (-1, 4)), np.array([e.score for e in group]))
+        for group in match_pictures(path, records, data).grouped()
+    ]
 
 
-def _column(records: list[Any], key: str, width: int) -> Array:
-    values = np.array([record[key] for record in records], float).reshape(len(records), width)
-    if not np.isfinite(values).all():
-        raise ValueError(key)
-    return values
-
-
-def _scores(records: list[Any]) -> Array:
-    return _column(records, "score", 1)[:, 0]
-
-
-class _Finder:
-    """The picture that a record means: by its `file_name`, or its `image_id` as an id or a name."""
-
-    def __init__(self, path: Path, data: Dataset) -> None:
-        self.path = path
-        self.by_id: dict[str, list[int]] = defaultdict(list)
-        self.by_ending: dict[tuple[str, ...], list[int]] = defaultdict(list)
-        for i, picture in enumerate(data.pictures):
-            self.by_id[str(picture.id)].append(i)
-            for ending in _endings((*picture.path.parent.parts, picture.path.stem)):
-                self.by_ending[ending].append(i)
-
-    def __call__(self, record: Any) -> int | None:
-        id = str(record["image_id"])
-        name = PureWindowsPath(record.get("file_name") or "")
-        options = [
-            self._named((*name.parent.parts, name.stem)),
-            self.by_id.get(id, []),
-            self._named((id,)),
-        ]
-        if unique := next((found for found in options if len(found) == 1), None):
-            return unique[0]
-        if any(options):
-            raise FeatherposeError(
-                f"{self.path}: several pictures are called {id}. Give each record a file_name with "
-                "its folder."
-            )
-        return None
-
-    def _named(self, parts: tuple[str, ...]) -> list[int]:
-        return next((self.by_ending[end] for end in _endings(parts) if end in self.by_ending), [])
-
-
-def _endings(parts: tuple[str, ...]) -> list[tuple[str, ...]]:
-    """A name under its last three folders, then two, one and none."""
-    name = str(int(parts[-1])) if parts[-1].isdecimal() else parts[-1]  # 000123.jpg has the id 123
-    return [(*parts[-count:-1], name) for count in (4, 3, 2, 1)]
-
-
-@contextmanager
-def _records(path: Path, data: Dataset, content: str) -> Iterator[list[list[Any]]]:
-    """The records of each picture, best first."""
-    find = _Finder(path, data)
-    grouped: list[list[Any]] = [[] for _ in data.pictures]
-    records = read_json(path)
-    try:
-        strangers = []
-        for record in sorted(records, key=lambda record: -record["score"]):
-            if (index := find(record)) is None:
-                strangers.append(record["image_id"])
-            else:
-                grouped[index].append(record)
-        if strangers:
-            problem = (
-                f"{path}: {len(strangers)} records are for images that {data.name} lacks, "
-                f"such as {strangers[0]}"
-            )
-            if len(strangers) == len(records):
-                raise FeatherposeError(problem)
-            say(f"{problem}. They are left out.")
-        yield grouped
-    except (KeyError, TypeError, ValueError) as error:
+def _content(path: Path) -> list[Any]:
+    content = None if path.suffix.lower() == ".jsonl" else read_json(path)
+    if not isinstance(content, list):
         raise FeatherposeError(
-            f"{path}: not COCO results for this data: a list of records, each with an image_id, "
-            f"a score and {content}"
-        ) from error
+            f"{path}: not COCO results, which are a list of records, as predict --format coco "
+            "writes them"
+        )
+    return content
+
+
+def _records(path: Path, content: list[Any], values: Callable[[Any], Array]) -> list[Record]:
+    """Best first."""
+    records = []
+    for position, record in enumerate(content, 1):
+        place = f"{path}: record {position}"
+        try:
+            if not isinstance(record, dict):
+                raise ValueError("it is not an object with an image_id and a score")
+            image = identifier(record["image_id"])
+            place += f", of image {image}"
+            category, frame = (
+                None if record.get(key) is None else identifier(record[key])
+                for key in ("category_id", "frame")
+            )
+            score, name = number(record["score"], "score"), str(record.get("file_name") or "")
+            records.append(
+                Record(image, name, frame, "track_id" in record, category, score, values(record))
+            )
+        except (KeyError, TypeError, ValueError, FeatherposeError) as error:
+            raise FeatherposeError(f"{place}: {describe(error)}") from error
+    return sorted(records, key=lambda record: -record.score)
+
+
+def _named_points(path: Path, content: list[Any]) -> Skeleton | None:
+    """The points of the first record that names them, as ours do."""
+    named = (each.get("keypoint_names") for each in content if isinstance(each, dict))
+    try:
+        return next((Skeleton.from_names(names) for names in named if names), None)
+    except FeatherposeError as error:
+        raise FeatherposeError(f"{path}: keypoint_names: {error}") from error
+
+
+def _keypoints(record: Any, skeleton: Skeleton) -> Array:
+    values = numbers(record["keypoints"], "keypoints")
+    if values.size != 3 * len(skeleton):
+        raise ValueError(
+            f"has {values.size} values, where {3 * len(skeleton)} keypoints values are due"
+        )
+    points = values.reshape(-1, 3)[:, :2]
+    if not np.isfinite(points).all():
+        raise ValueError(f"point {np.isfinite(points).all(1).argmin()} is not a finite number")
+    if (names := tuple(record.get("keypoint_names") or skeleton.names)) != skeleton.names:
+        order = [i for i in Skeleton.from_names(names).find(skeleton.names) if i is not None]
+        if len(order) != len(skeleton) or len(names) != len(skeleton):
+            raise ValueError("its keypoint_names are not those of the records before it")
+        return points[order]
+    return points
+
+
+def _of_categories(path: Path, records: list[Record], wanted: list[int | str]) -> list[Record]:
+    kept = [each for each in records if each.category is None or each.category in wanted]
+    if others := sorted({str(each.category) for each in records} - {"None", *map(str, wanted)}):
+        problem = (
+            f"{path}: has {counted(len(records) - len(kept), 'record')} with the category_id "
+            f"{', '.join(others[:5])}{', ...' * (len(others) > 5)}, but the labels' is "
+            f"{' or '.join(map(str, wanted))}"
+        )
+        if not kept:
+            raise FeatherposeError(problem)
+        say(f"{problem}. They are left out.")
+    return kept

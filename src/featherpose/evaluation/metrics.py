@@ -1,7 +1,7 @@
 """COCO's average precision and recall, by OKS and by box overlap. Tests hold it to pycocotools."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +24,7 @@ class Predictions(NamedTuple):
     keypoints: Array
     scores: Array
     boxes: Array | None = None
+    categories: tuple[int | str | None, ...] | None = None  # if each is to be scored on its own
 
 
 @dataclass(frozen=True)
@@ -114,6 +115,10 @@ def _precision_and_recall(
 
 def keypoint_metrics(data: Dataset, predictions: Sequence[Predictions]) -> dict[str, float | None]:
     """AP, AP50, AP75, APm, APl and AR in 0..1. None means that nobody is of that size."""
+    if predictions[0].categories is not None:
+        each = [keypoint_metrics(*_of_category(data, predictions, id)) for id in data.categories]
+        known = {key: [x for one in each if (x := one[key]) is not None] for key in each[0]}
+        return {key: float(np.mean(found)) if found else None for key, found in known.items()}
     comparisons = _compare_poses(data, predictions)
     precision, recall = _precision_and_recall(comparisons, _ALL)
     values = {
@@ -125,6 +130,17 @@ def keypoint_metrics(data: Dataset, predictions: Sequence[Predictions]) -> dict[
         "AR": recall.mean(),
     }
     return {name: None if np.isnan(value) else float(value) for name, value in values.items()}
+
+
+def _of_category(
+    data: Dataset, predictions: Sequence[Predictions], id: int | str
+) -> tuple[Dataset, list[Predictions]]:
+    pictures, guesses = [], []
+    for picture, guess in zip(data.pictures, predictions, strict=True):
+        pictures.append(picture.take([i for i, c in enumerate(picture.categories) if c == id]))
+        kept = [i for i, category in enumerate(guess.categories or ()) if category == id]
+        guesses.append(Predictions(guess.keypoints[kept], guess.scores[kept]))
+    return replace(data, pictures=pictures), guesses
 
 
 def box_ap(data: Dataset, predictions: Sequence[Predictions]) -> float:
