@@ -1,7 +1,13 @@
+import sys
+import types
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
+from helpers import toy_dataset
 
+import featherpose
 from featherpose import FeatherposeError
 from featherpose.inference.runtime import open_session
 from featherpose.networks import NETWORKS, create
@@ -10,7 +16,7 @@ from featherpose.networks.hrnet import branch_block
 from featherpose.networks.layers import ECA, CoordinateAttention, GhostConv, WeightedSum
 from featherpose.training.ablation import ABLATIONS
 from featherpose.training.config import recipes
-from featherpose.training.losses import iou_losses
+from featherpose.training.losses import iou_losses, keypoints
 from featherpose.training.outputs.onnx_file import read_weights, write_onnx
 from featherpose.training.tasks import TASKS
 
@@ -113,7 +119,7 @@ def test_box_losses_by_hand():
 
 
 def test_the_oks_term_by_hand():
-    value = iou_losses.keypoint_similarity(
+    value = keypoints.keypoint_similarity(
         torch.tensor([[3.0, 4]]), torch.zeros(1, 2), torch.tensor(100.0), torch.tensor([0.1])
     )
     assert value.item() == pytest.approx(np.exp(-25 / (2 * 100 * 0.2**2)))
@@ -158,3 +164,19 @@ def test_a_ghost_module_about_halves_the_weights():
 def test_models_lists_both_kinds_of_thing(cli):
     out = cli("models").out
     assert all(name in out for name in [*NETWORKS, "default", "one-stage", "15.1"])
+
+
+def test_the_developers_page_adds_a_network_that_trains_and_loads(tmp_path, monkeypatch):
+    page = (Path(__file__).parent.parent / "docs" / "developing.md").read_text()
+    module = types.ModuleType("tiny")
+    monkeypatch.setitem(sys.modules, "tiny", module)
+    exec(page.split("```python")[1].split("```")[0], vars(module))
+    monkeypatch.setitem(NETWORKS, "tiny", module.TinyConfig())
+    settings = {"network": "tiny", "width": 8, "size": [32, 32], "batch": 4}
+    toy = toy_dataset(tmp_path / "toy")
+    run = featherpose.train(toy, tmp_path / "run", recipe="bdenet-n", settings=settings, samples=8)
+    assert featherpose.load(run)(featherpose.SAMPLE, boxes=[0, 0, 50, 50]).keypoints.shape == (
+        1,
+        3,
+        2,
+    )

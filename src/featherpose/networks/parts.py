@@ -39,8 +39,8 @@ def add_drop_path(network: nn.Module, chance: float) -> None:
     slots = [
         (block, name)
         for block in network.get_submodule(BACKBONE).modules()
-        for name, _ in block.named_children()
-        if name.startswith("drop_path")
+        for name in ("drop_path", "drop_path1", "drop_path2")
+        if hasattr(block, name)
     ]
     for depth, (block, name) in enumerate(slots, 1):
         setattr(block, name, DropPath(chance * depth / len(slots)))

@@ -106,8 +106,9 @@ def train(
             fresh = not checkpoint_path(run, name).exists()
             if not earlier:
                 each = init.resolve(each, labelled, changes or {})
-            elif fresh and each.start not in FRESH:  # a bundled model may have changed since
-                each = init.with_source_architecture(each)
+            elif fresh and each.start not in FRESH and init.source(each)[1].network != each.network:
+                # A later release has bundled another network under that name.
+                each = init.with_source_architecture(replace(each, switches={}))
             plan[name] = distillation.choose_distil(
                 each, model, skeleton, ranks.device.type == "cuda"
             )

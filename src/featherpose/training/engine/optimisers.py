@@ -116,7 +116,9 @@ def _hidden_matrices(network: nn.Module) -> set[Tensor]:
         layer.weight
         for name, layer in network.named_modules()
         if (isinstance(layer, nn.Conv2d) and layer.groups == 1 and layer.bias is None)
-        or (isinstance(layer, nn.Linear) and not name.startswith(f"{parts.SCORE}."))
+        or (
+            isinstance(layer, nn.Linear) and name.split(".")[0] not in (parts.BACKBONE, parts.SCORE)
+        )
     }
 
 

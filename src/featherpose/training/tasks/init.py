@@ -49,11 +49,7 @@ def resolve(recipe: Recipe, data: Dataset, changes: Mapping[str, Any]) -> Recipe
 def with_source_architecture(recipe: Recipe) -> Recipe:
     network = source(recipe)[1]
     kept = {key: getattr(network, key) for key in ("network", "codec", "learned_score")}
-    same = network.network == recipe.network
-    switches = network.switches | {
-        k: v for k, v in recipe.switches.items() if same or k == "depths"
-    }
-    return override(recipe, kept | {"switches": switches}, "setting")
+    return override(recipe, kept | {"switches": network.switches | recipe.switches}, "setting")
 
 
 def _mostly_upright(data: Dataset) -> bool:
