@@ -93,11 +93,7 @@ def train(
             raise FeatherposeError(
                 f"{ranks.count} ranks need --set batch={2 * ranks.count} or more."
             )
-        labelled, val = load_data(stack, data or request.data, request.extra, ranks)
-        if earlier and earlier.labels != digest(labelled):
-            raise FeatherposeError(
-                f"{run}: the labels have changed since it began. Start a new run."
-            )
+        labelled, val = load_data(stack, data or request.data, request.extra, ranks, earlier)
         skeleton, photos = labelled.skeleton, list_unlabelled(request.unlabelled, run)
         model = distillation.open_teacher(request.teacher, skeleton, photos, chosen, threads)
 

@@ -56,6 +56,7 @@ class RunSettings:
     request: Request
     recipes: list[Recipe]  # in full, so that a later release's recipes cannot change this run
     labels: str  # a digest of the training labels
+    version: int = VERSION  # of the file that they were read from
 
     def write(self, run: Path) -> None:
         write_json(run / FILE_NAME, header("run", VERSION) | asdict(self), indent=1)
@@ -71,7 +72,8 @@ class RunSettings:
             if data["version"] == 1:
                 _migrate_from_version_1(data)
             recipes = [override(Recipe("", (0, 0)), each, "setting") for each in data["recipes"]]
-            return cls(override(Request(), data["request"], "setting"), recipes, data["labels"])
+            request = override(Request(), data["request"], "setting")
+            return cls(request, recipes, data["labels"], data["version"])
         except (KeyError, TypeError, AttributeError) as error:
             raise FeatherposeError(f"{path}: is damaged ({error})") from error
 

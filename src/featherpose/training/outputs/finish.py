@@ -46,7 +46,9 @@ def finish(
             "flip_test": False,
         }
         scores = report(val, predictions, protocol | {"min_score": protocols.MIN_SCORE})
-        summary = f"AP {scores['AP']:.3f}, {scores['PCK5']:.0%} of points within 5% of the box"
+        summary = (
+            f"AP {100 * scores['AP']:.1f}, {scores['PCK5']:.0%} of points within 5% of the box"
+        )
         if pipeline.detector:
             best = metrics.best_threshold(val, predictions) or 0
             least, most = _THRESHOLDS
@@ -57,7 +59,7 @@ def finish(
             "box_AP": metrics.box_ap(val, protocols.detect_all(pipeline, val)),
             "protocol": protocol,
         }
-        summary = f"Box AP {scores['box_AP']:.3f}"
+        summary = f"Box AP {100 * scores['box_AP']:.1f}"
     manifest = replace(manifest, accuracy=scores)
     if not pipeline.one_stage:
         manifest = _completed_from_default(manifest, folder)
