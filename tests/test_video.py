@@ -294,3 +294,29 @@ def test_a_time_lapse_keeps_its_hours_and_refuses_a_frame_of_another_size(cli):
     result = cli("predict", ".", "--fps", 1 / 3600, "--out", "o")
     assert "1.png: is not 32x32" in result.err
     assert frame_times(*Path("o").glob("*.mp4")) == [0, 7200]
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.ts", "a.avi", "a.h264"])
+def test_a_part_has_the_indices_times_and_pixels_of_the_whole(tmp_path, name):
+    path = make_clip(tmp_path / name, *H264, "-g", 7, seconds=3)
+    whole = read_all(path)[0]
+    for start, end in ((0, 0.5), (0.7, 1.5), (1.35, 2.1), (2.9, 99)):
+        part = list(read_frames(path, start=start, end=end))
+        expected = [frame for frame in whole if start <= round(frame[1], 6) < end]
+        assert [frame[:2] for frame in part] == [frame[:2] for frame in expected] != []
+        assert np.array_equal(part[0][2], expected[0][2])
+    with pytest.raises(FeatherposeError, match=r"ends at 2\.90 s"):
+        list(read_frames(path, start=5))
+
+
+def test_the_command_and_track_give_the_same_part(cli, model):
+    make_clip("a.mp4", *H264, "-g", 4, seconds=2, sound=tone(2))
+    assert cli("predict", "a.mp4", "--start", 0.3, "--end", 0.9, "--out", "o").code == 0
+    stored, tracked = list(read_results("o/a.jsonl")), model.track("a.mp4", start=0.3, end=0.9)
+    assert [frame.index for frame in stored] == list(range(3, 9))
+    for a, b in zip(stored, tracked, strict=True):
+        np.testing.assert_allclose(a.poses.keypoints, b.poses.keypoints, atol=0.01)
+    assert frame_times("o/a.mp4") == pytest.approx(np.arange(6) / 10, abs=1e-3)
+    ffmpeg("-i", "o/a.mp4", "-ar", 8000, "-ac", 1, "-f", "f32le", "sound.raw")
+    loud = np.abs(np.fromfile("sound.raw", "f4")) > 0.3
+    assert np.argmax(loud) / 8000 == pytest.approx(0.2, abs=0.03)

@@ -1,7 +1,9 @@
 """The one exception that users need to catch."""
 
 import importlib.util
+import math
 from collections.abc import Iterable
+from numbers import Integral, Real
 
 
 class FeatherposeError(Exception):
@@ -11,6 +13,23 @@ class FeatherposeError(Exception):
 def unknown(kind: str, name: object, valid: Iterable[object]) -> FeatherposeError:
     """The error for a name that is not among the valid ones."""
     return FeatherposeError(f"Unknown {kind} {name!r}. Choose from: {', '.join(map(str, valid))}.")
+
+
+def check_number(name: str, value: object, least: float, most: float = math.inf) -> float:
+    """An argument that must be a finite number in a range."""
+    if isinstance(value, Real) and not isinstance(value, bool):
+        number = float(value)
+        if math.isfinite(number) and least <= number <= most:
+            return number
+    limits = f"from {least:g} to {most:g}" if most < math.inf else f"of {least:g} or more"
+    raise FeatherposeError(f"{name} must be a number {limits}, but is {value!r}.")
+
+
+def check_count(name: str, value: object) -> int:
+    """An argument that must be a whole number of 1 or more."""
+    if isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= 1:
+        return int(value)
+    raise FeatherposeError(f"{name} must be a whole number of 1 or more, but is {value!r}.")
 
 
 def require_extra(extra: str, *modules: str) -> None:

@@ -14,9 +14,8 @@ from featherpose.inference.manifest import Manifest, locate
 from featherpose.inference.pipeline import Pipeline
 from featherpose.inference.protocols import Detections
 from featherpose.inference.runtime import default_threads
-from featherpose.media.camera import camera_number
 from featherpose.media.images import ImageLike, read_image, read_reduced
-from featherpose.media.sources import Source, read_frames
+from featherpose.media.sources import Source, is_live, read_frames
 from featherpose.poses import Frame, Poses
 from featherpose.tracking.clip import track_clip
 from featherpose.tracking.tracker import Tracker
@@ -69,7 +68,9 @@ class Model:
         self,
         source: Source,
         *,
-        fps: float = 30.0,
+        fps: float | None = None,
+        start: float | None = None,
+        end: float | None = None,
         smooth: bool = True,
         min_score: float | None = None,
         max_people: int = MAX_PEOPLE,
@@ -77,11 +78,11 @@ class Model:
         """Follow people through a video file, a folder of frames, `"camera:0"` or an iterable.
 
         An iterable holds pictures or (picture, seconds) pairs. `fps` times frames that have no
-        time of their own. A damaged source gives what can be read, and then raises.
+        time of their own. `start` and `end` choose a part, in seconds; its indices and times stay
+        those of the whole. A damaged source gives what can be read, and then raises.
         """
         tracker = self.tracker(smooth=smooth, min_score=min_score, max_people=max_people)
-        live = not isinstance(source, str | os.PathLike) or camera_number(source) is not None
-        yield from track_clip(tracker, read_frames(source, fps), live)
+        return track_clip(tracker, read_frames(source, fps, start, end), is_live(source))
 
     def threshold(self, min_score: float | None, max_people: int) -> float:
         """Check both limits, and give the score below which a person is left out."""

@@ -29,6 +29,8 @@ def predict(
     fps: Annotated[
         float | None, Option(help="The same, at this frame rate and not 30. Videos keep their own.")
     ] = None,
+    start: Annotated[float | None, Option(help="Begin each clip at this second.")] = None,
+    end: Annotated[float | None, Option(help="Stop each clip at this second.")] = None,
     show: Annotated[bool, Option("--show", help="Show clips in a window. Q stops.")] = False,
     threads: Threads = None,
     backend: Backend = None,
@@ -51,6 +53,8 @@ def predict(
         draw=draw,
         smooth=smooth,
         fps=fps,
+        start=start,
+        end=end,
         track=track,
         show=show,
         threads=threads,

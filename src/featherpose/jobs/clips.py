@@ -21,6 +21,7 @@ from featherpose.media.window import Window
 from featherpose.model import Model
 from featherpose.poses import Frame
 from featherpose.progress import progress_bar
+from featherpose.tracking.clip import track_clip
 
 Value = TypeVar("Value")
 
@@ -28,7 +29,9 @@ Value = TypeVar("Value")
 class _Files:
     """The files that grow frame by frame."""
 
-    def __init__(self, stack: ExitStack, results: Results, item: Item, settings: Settings) -> None:
+    def __init__(
+        self, stack: ExitStack, results: Results, item: Item, settings: Settings, start: float
+    ) -> None:
         self.results = results
         item.begin(settings)
         self._lines = stack.enter_context(item.results.open("w", encoding="utf-8", buffering=1))
@@ -42,7 +45,9 @@ class _Files:
             from featherpose.media.video_writer import VideoWriter
 
             source = Path(item.location) if Path(item.location).is_file() else None
-            self._video = VideoWriter(item.output(".mp4"), results.size, settings.fps, source)
+            self._video = VideoWriter(
+                item.output(".mp4"), results.size, settings.fps, source, start
+            )
             stack.callback(self._video.close)
 
     def write(self, frame: Frame, drawn: Array) -> None:
@@ -68,18 +73,21 @@ def predict_clip(model: Model, settings: Settings, item: Item, show: bool) -> st
         with naming(item.base), ExitStack() as stack:
             window = stack.enter_context(closing(Window(item.source))) if show else None
             report = stack.enter_context(progress_bar(item.source, total))
-            frames = read_frames(item.source, settings.fps)
-            for index, time, image in stack.enter_context(closing(_ahead(frames, not live))):
+            frames = read_frames(item.source, settings.fps, settings.start, settings.end)
+            frames = stack.enter_context(closing(_ahead(frames, not live)))
+            for frame in track_clip(tracker, frames, live):
+                image = frame.image
+                assert image is not None
                 if files is None:
                     size = image.shape[1], image.shape[0]
                     results = Results(item.results, item.source, size, model.skeleton, item.job)
-                    files = _Files(stack, results, item, settings)
+                    start = frame.time if settings.start else 0.0
+                    files = _Files(stack, results, item, settings, start)
                     write = _behind(stack, files.write)
-                frame = Frame(index, time, None, tracker.update(image, time), tracker.raw)
                 drawn = draw(image, frame.poses) if settings.draw or window else image
                 write(frame, drawn)
                 count, people = count + 1, max([people, *table.person_ids(frame)])
-                report(count, f"{count:,} frames")
+                report(frame.index + 1, f"{count:,} frames")
                 if window:
                     window.show(drawn)
                     if not window.open:

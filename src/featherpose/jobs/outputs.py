@@ -41,6 +41,8 @@ class Settings:
     draw: bool
     smooth: bool
     fps: float
+    start: float | None
+    end: float | None
 
     def writers(self, clip: bool) -> dict[str, Writer]:
         known, wanted = (_CLIP, self.clip_formats) if clip else (_PICTURE, self.picture_formats)

@@ -16,6 +16,7 @@ from featherpose.jobs import pictures
 from featherpose.jobs.clips import predict_clip
 from featherpose.jobs.outputs import FORMATS, Item, Settings
 from featherpose.jobs.plan import plan
+from featherpose.media.timing import Span
 from featherpose.model import Model, load
 from featherpose.poses import Poses
 from featherpose.progress import progress_bar, say
@@ -32,6 +33,8 @@ def predict(
     draw: bool,
     smooth: bool,
     fps: float | None,
+    start: float | None,
+    end: float | None,
     track: bool,
     show: bool,
     threads: int | None,
@@ -53,7 +56,10 @@ def predict(
         draw=draw,
         smooth=smooth,
         fps=30.0 if fps is None else fps,
+        start=start,
+        end=end,
     )
+    Span.checked(start, end)
     failed = 0
 
     def fail(error: FeatherposeError) -> None:

@@ -11,6 +11,7 @@ from featherpose.errors import FeatherposeError, require_extra
 from featherpose.files import naming
 from featherpose.geometry import Array, Size
 from featherpose.media.images import check_size
+from featherpose.media.timing import Span
 
 require_extra("video", "av")
 
@@ -59,7 +60,7 @@ class _Losses:
         self.in_decoding_order = in_decoding_order  # AVI stamps packets so, and not as shown
         self.failed: set[int | None] = set()
         self.pending: list[int] = []  # timestamps that have gone into the decoder
-        self.packets = self.lost = self.damaged = self.errors = 0
+        self.packets = self.lost = self.damaged = self.errors = self.passed = 0
         self.end = self.video_end = 0.0  # of what was read, in the file's seconds
 
     def saw(self, packet: av.Packet, is_video: bool) -> None:
@@ -85,20 +86,22 @@ class _Losses:
         return skipped
 
 
-def read_video(path: Path) -> Iterator[tuple[int, float, Array]]:
+def read_video(path: Path, span: Span) -> Iterator[tuple[int, float, Array]]:
     """Give every frame that can be decoded, and then raise if any were lost or damaged."""
     container, stream = open_video(path)
     with container:
         losses, converter = _Losses(container.format.name == "avi"), VideoReformatter()
         period, origin = float(1 / (stream.guessed_rate or 30)), start_time(stream)
         index, time, shown, size = -1, -period, 0, None
-        for frame in _decode(container, stream, losses):
+        given = False
+        for frame in _decode(container, stream, losses, float(origin) + span.start):
             # A packet with no frame is normal between the two fields of interlaced video, and
             # before the first key frame of a recording.
             skipped = losses.skipped_before(frame)
             skipped *= bool(losses.errors or (shown and not frame.interlaced_frame))
             losses.lost += skipped
-            index += 1 + skipped
+            index += 1 + skipped + losses.passed
+            losses.passed = 0
             stamp = (
                 None if frame.pts is None else float(frame.pts * (frame.time_base or 0) - origin)
             )
@@ -106,10 +109,17 @@ def read_video(path: Path) -> Iterator[tuple[int, float, Array]]:
             # As in a player, a stream that changes its resolution keeps its first size.
             size = size or (round(frame.width * (stream.sample_aspect_ratio or 1)), frame.height)
             check_size(path, size)
-            yield index, time, _as_shown(frame, size, converter)
+            if span.is_late(time):
+                break
             shown += 1
-        losses.lost += len(losses.pending) if losses.errors else 0
-        problems = _problems(container, stream, losses, period)
+            if not span.is_early(time):
+                given = True
+                yield index, time, _as_shown(frame, size, converter)
+        whole = not span.is_late(time)
+        losses.lost += len(losses.pending) if losses.errors and whole else 0
+        problems = _problems(container, stream, losses, period) if whole or losses.errors else []
+    if not problems and not given and index >= 0:
+        raise span.missed(path, time)
     if problems or not shown:
         detail = "; ".join(problems) or "it holds no frames"
         raise FeatherposeError(
@@ -118,16 +128,29 @@ def read_video(path: Path) -> Iterator[tuple[int, float, Array]]:
 
 
 def _decode(
-    container: InputContainer, stream: av.VideoStream, losses: _Losses
+    container: InputContainer, stream: av.VideoStream, losses: _Losses, start: float
 ) -> Iterator[av.VideoFrame]:
+    """Packets before the last key frame that precedes `start` are counted, and not decoded."""
+    held: list[av.Packet] = []
+    seeking = not losses.in_decoding_order and stream.codec_context.field_order < 2
     try:
         for packet in container.demux():
             ours = packet.stream.index == stream.index
             losses.saw(packet, ours)
             if ours and packet.size:
-                yield from _decode_packet(stream, packet, losses)
+                seeking &= packet.pts is not None and packet.pts * packet.time_base < start
+                if seeking and packet.is_keyframe:
+                    held.clear()
+                    while losses.pending and losses.pending[0] < packet.pts:
+                        losses.passed += 1
+                        heapq.heappop(losses.pending)
+                held.append(packet)
+                while held and not seeking:
+                    yield from _decode_packet(stream, held.pop(0), losses)
     except av.FFmpegError:
         losses.errors += 1
+    for packet in held:
+        yield from _decode_packet(stream, packet, losses)
     for frame in _decode_packet(stream, None, losses):
         frame.time_base = stream.time_base or Fraction(0)
         yield frame

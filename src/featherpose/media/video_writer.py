@@ -26,17 +26,22 @@ _BT709 = 1
 
 
 class VideoWriter:
-    """Frames keep the times that they are given. `source` is a video file to take sound from."""
+    """Frames keep the times that they are given. `source` is a video file to take sound from.
 
-    def __init__(self, path: Path, size: Size, fps: float, source: Path | None = None) -> None:
-        self.path, self.size = path, size
+    For part of a clip, `start` is the time that the written file begins at.
+    """
+
+    def __init__(
+        self, path: Path, size: Size, fps: float, source: Path | None = None, start: float = 0.0
+    ) -> None:
+        self.path, self.size, self._start = path, size, start
         self._converter = VideoReformatter()
         self._tick = -1
         rate = Fraction(max(fps, 0.001)).limit_denominator(1001)
-        self._source, self._origin, track = None, Fraction(0), None
+        self._source, self._origin, track = None, 0.0, None
         if source is not None:
             self._source, stream = open_video(source)
-            rate, self._origin = stream.guessed_rate or rate, start_time(stream)
+            rate, self._origin = stream.guessed_rate or rate, start_time(stream) + start
             track = next((s for s in self._source.streams.audio if s.codec_context), None)
         self._period = float(1 / rate)
         with naming(path):
@@ -57,6 +62,7 @@ class VideoWriter:
             self._sound = self._read_sound(track)
 
     def write(self, image: Array, time: float) -> None:
+        time -= self._start
         if self.size[0] % 2 or self.size[1] % 2:  # 4:2:0 needs even sides
             image = np.pad(image, ((0, self.size[1] % 2), (0, self.size[0] % 2), (0, 0)), "edge")
         frame = av.VideoFrame.from_ndarray(image, "rgb24")
