@@ -5,12 +5,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from disk import file_size_limit
 from helpers import assert_same_people
 from PIL import Image
 
 import featherpose
 from featherpose import COCO, SAMPLE
 from featherpose.deploy import export
+from featherpose.files import owning
 
 
 @pytest.mark.parametrize("format", ["onnx", "openvino"])
@@ -68,3 +70,16 @@ def test_benchmark_reports_every_figure(cli):
     assert [row["people"] for row in facts["rows"]] == [1, 5, 20]
     assert {"machine", "start_up_seconds"} < facts.keys()
     assert len(facts["rows"][0]["stages_ms"]) == 4
+
+
+@pytest.mark.parametrize("format", ["onnx", "openvino"])
+def test_a_full_disk_is_named_and_leaves_nothing(cli, format):
+    with file_size_limit(100_000):
+        result = cli("export", "--format", format, "--out", "out")
+    assert (result.code, result.err) == (1, "out: File too large\n")
+    assert not list(Path().iterdir())
+
+
+def test_a_second_export_to_one_folder_stops(cli):
+    with owning(Path("out")):
+        assert "another command" in cli("export", "--out", "out").err

@@ -106,8 +106,8 @@ def test_openpose_order_is_that_of_its_docs(clip, tmp_path):
         "LKnee LAnkle REye LEye REar LEar LBigToe LSmallToe LHeel RBigToe RSmallToe RHeel"
     )
     assert Skeleton.from_names(documented.split()).find(openpose.BODY_25) == list(range(25))
-    openpose.write(tmp_path / "clip.openpose", clip)
-    files = sorted((tmp_path / "clip.openpose").iterdir())
+    openpose.write(tmp_path / "clip_json", clip)
+    files = sorted((tmp_path / "clip_json").iterdir())
     assert files[3].name == "clip_000000000004_keypoints.json"
     assert json.loads(files[1].read_text())["people"] == []
     body = np.reshape(json.loads(files[0].read_text())["people"][0]["pose_keypoints_2d"], (25, 3))
@@ -136,3 +136,28 @@ def test_angles_are_tabled_and_plotted_for_each_person(clip, tmp_path):
         "person-9.png",
         "person-400.png",
     }
+
+
+def test_openpose_keeps_each_person_in_one_place_of_the_list(clip, tmp_path):
+    def places(folder, **options):
+        openpose.write(tmp_path / folder, clip, **options)
+        frames = (json.loads(file.read_text()) for file in sorted((tmp_path / folder).iterdir()))
+        return [[(*p["person_id"], p["pose_keypoints_2d"][0]) for p in f["people"]] for f in frames]
+
+    assert places("a_json") == [[(9, 50)], [], [(9, 60), (400, 200)], [(9, 0), (400, 210)]]
+    assert places("b_json", people=[400]) == [[], [], [(400, 200)], [(400, 210)]]
+
+
+def test_deeplabcut_holds_the_tracks_seen_longest_or_those_chosen(tmp_path, capfd):
+    people = (figures((0, 0), (90, 0), ids=[i, 999]) for i in range(200))
+    clip = saved(tmp_path / "c.jsonl", [Frame(i, i, None, p, p) for i, p in enumerate(people)])
+
+    def individuals(**options):
+        deeplabcut.write(tmp_path / "dlc.csv", clip, **options)
+        return set((tmp_path / "dlc.csv").read_text().splitlines()[1].split(",")[1:])
+
+    assert len(held := individuals()) == 50
+    assert "id_999" in held
+    assert "--person" in capfd.readouterr().err
+    assert individuals(people=[150, 7, 5000]) == {"id_7", "id_150"}
+    assert "no id 5000" in capfd.readouterr().err

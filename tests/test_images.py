@@ -7,8 +7,9 @@ import pytest
 from helpers import assert_same_people
 from PIL import Image
 
-from featherpose import SAMPLE, FeatherposeError
+from featherpose import SAMPLE, FeatherposeError, read_results
 from featherpose.media.images import is_picture, picture_size, read_image, read_reduced
+from featherpose.media.sources import is_video, read_frames
 
 # How a camera stores an upright picture, for each EXIF orientation.
 STORED = {
@@ -75,7 +76,7 @@ def test_other_modes_find_the_same_people(model, photo, tmp_path, name):
         (SAMPLE.read_bytes()[:9000], "truncated"),
         (SAMPLE.read_bytes()[:30], "truncated"),
         (b"shopping list", "not a picture"),
-        (b"\0\0\0\x18ftypheic\0\0\0\0mif1heic", "HEIC.*JPEG"),
+        (b"\0\0\0\x18ftypheic\0\0\0\0mif1heic", "truncated or damaged"),
     ],
     ids=range(6),
 )
@@ -122,3 +123,99 @@ def test_an_ill_typed_exif_tag_does_not_matter(tmp_path):
     exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, 2) + entries + bytes(4)
     Image.new("RGB", (20, 10)).save(tmp_path / "a.jpg", exif=exif)
     assert read_image(tmp_path / "a.jpg").shape == (20, 10, 3)
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype", "scale", "offset"),
+    [
+        ("12-bits.png", "u2", 16, 0),
+        ("10-bits.tif", "u2", 4, 0),
+        ("thermal.tif", "u2", 3, 29_000),
+        ("signed.tif", "i4", 1000, -90_000),
+        ("float.tif", "f4", 16, 0),
+        ("unit.tif", "f4", 1 / 255, 0),
+        ("double.tif", "f8", 1 / 255, 0),
+        ("colour.png", "u2", 16, 0),
+        ("colour.tif", "u2", 4, 0),
+        ("colour-float.tif", "f4", 1 / 255, 0),
+    ],
+)
+def test_deep_samples_are_scaled_by_the_range_that_they_use(
+    photo, tmp_path, name, dtype, scale, offset
+):
+    plain = photo if "colour" in name else photo[..., 1:2]
+    plain = np.clip(1.3 * plain - 30, 0, 255)
+    deep = (plain * scale + offset).astype(dtype)
+    if dtype == "u2":
+        deep[0, 0] = 65535  # a hot pixel
+    cv2.imwrite(str(tmp_path / name), deep[..., ::-1], [cv2.IMWRITE_TIFF_COMPRESSION, 1])
+    assert np.abs(read_image(tmp_path / name) - plain).mean() < 1.5
+
+
+@pytest.mark.parametrize("kind", ["folder", "list", "stack", "colour stack"])
+def test_the_frames_of_a_deep_clip_share_one_scale(tmp_path, kind):
+    ramp = np.tile(np.arange(64, dtype="u2"), (8, 1))
+    frames = [ramp * gain for gain in (4, 64, 16)]
+    source = [str(tmp_path / f"{i}.png") for i in range(3)]
+    for path, frame in zip(source, frames, strict=True):
+        cv2.imwrite(path, frame)
+    if "stack" in kind:
+        source = tmp_path / "stack.tif"
+        cv2.imwritemulti(
+            str(source), [cv2.merge([x] * (1 + 2 * ("colour" in kind))) for x in frames]
+        )
+    shown = read_frames(tmp_path if kind == "folder" else source, 10)
+    assert [(time, image.max()) for _, time, image in shown] == [(0, 16), (0.1, 251), (0.2, 63)]
+
+
+@pytest.mark.parametrize("suffix", [".gif", ".png", ".webp"])
+def test_an_animation_is_a_clip_with_its_own_times(model, tmp_path, suffix):
+    path, frames = (
+        tmp_path / f"a{suffix}",
+        [Image.new("RGB", (9, 9), (i, 0, 0)) for i in (0, 90, 200)],
+    )
+    frames[0].save(path)
+    assert not is_video(path)
+    frames[0].save(
+        path, save_all=True, append_images=frames[1:], duration=[40, 200, 40], lossless=True
+    )
+    shown = [(f.index, round(f.time, 3), f.image[0, 0, 0]) for f in model.track(path)]
+    assert shown == [(0, 0, 0), (1, 0.04, 90), (2, 0.24, 200)]
+    with pytest.raises(FeatherposeError, match=r"model\.track"):
+        model(path)
+
+
+@pytest.mark.parametrize("options", [(), ("--track",)])
+def test_the_command_reads_a_tiff_stack_as_a_clip(cli, tmp_path, options):
+    (tmp_path / "in").mkdir()
+    page = Image.new("L", (32, 32))
+    page.save("in/a.tif", save_all=True, append_images=[page] * 2)
+    page.save(
+        "in/b.tif", save_all=True, append_images=[page], description="ImageJ=1\nfinterval=0.5"
+    )
+    result = cli("predict", "in", "--out", "out", *options)
+    assert (result.code, result.err.count("assume 30 fps")) == (0, 1)
+    assert len(list(read_results("out/a.jsonl"))) == 3
+    assert [frame.time for frame in read_results("out/b.jsonl")] == [0, 0.5]
+
+
+def test_a_cut_off_stack_gives_its_whole_pages_and_then_raises(tmp_path):
+    path, page = tmp_path / "a.tif", Image.new("L", (64, 64))
+    page.save(path, save_all=True, append_images=[page] * 5)
+    path.write_bytes(path.read_bytes()[:15_000])
+    frames = read_frames(path, 10)
+    assert [next(frames)[0] for _ in range(3)] == [0, 1, 2]
+    with pytest.raises(FeatherposeError, match="truncated"):
+        list(frames)
+
+
+@pytest.mark.parametrize("orientation", [1, 6])
+def test_heic_is_read_upright(photo, tmp_path, orientation):
+    import pillow_heif
+
+    upright, exif = photo[::4, ::4], Image.Exif()
+    exif[0x0112] = orientation
+    stored = pillow_heif.from_pillow(Image.fromarray(STORED[orientation](upright)))
+    stored.save(tmp_path / "a.HEIC", quality=90, exif=exif.tobytes())
+    assert picture_size(tmp_path / "a.HEIC") == (160, 120)
+    assert np.abs(read_image(tmp_path / "a.HEIC").astype(int) - upright).mean() < 4

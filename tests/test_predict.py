@@ -1,18 +1,27 @@
 import csv
+import datetime
+import errno
 import json
 import os
 import shutil
 import subprocess
+import sys
+import tempfile
 from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import psutil
 import pytest
+from disk import file_size_limit
 from helpers import COMMAND
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 from PIL import Image
 
+import featherpose
 from featherpose import SAMPLE, FeatherposeError, read_results
+from featherpose.files import owning, require_empty
 from featherpose.jobs import pictures
 from featherpose.jobs.outputs import Item
 
@@ -195,12 +204,171 @@ def test_a_job_killed_as_it_reserved_a_name_does_not_hold_it(cli):
 
 def test_two_commands_at_once_do_not_overwrite_each_other(cli, monkeypatch):
     put("a.jpg")
-    begin = Item.begin
+    writing = Item.writing
 
     def overtaken(item, settings):
         put("out/a.jpg")
-        begin(item, settings)
+        return writing(item, settings)
 
-    monkeypatch.setattr(Item, "begin", overtaken)
+    monkeypatch.setattr(Item, "writing", overtaken)
     assert "another command" in cli("predict", "a.jpg", "--out", "out").err
     assert contents("out") == {"a.jpg": SAMPLE.read_bytes()}
+
+
+def test_a_name_has_one_writer_and_other_names_stay_free(cli):
+    put("a.jpg", "b.jpg")
+    with owning(Path("out"), "A"):
+        result = cli("predict", "a.jpg", "b.jpg", "--out", "out")
+    assert (result.code, "another command is writing" in result.err) == (1, True)
+    assert set(contents("out")) == {"b.jpg", "b.json"}
+
+
+def test_an_owned_folder_counts_as_empty_and_goes_if_it_stays_so(tmp_path):
+    with owning(tmp_path / "run"):
+        require_empty(tmp_path / "run")
+        with pytest.raises(FeatherposeError, match="another command"), owning(tmp_path / "run"):
+            pass
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.fixture
+def small_job(cli, walker):
+    """A command with every format, for a picture and a clip, and all that it should write."""
+    small = Image.fromarray(walker).reduce(2)
+    small.save("still.png")
+    small.save("clip.gif", save_all=True, append_images=[small.rotate(2)], duration=100)
+    formats = "csv,coco,openpose,dlc,yolo"
+
+    def run(out):
+        return cli("predict", "still.png", "clip.gif", "--format", formats, "--out", out)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("featherpose.formats.angles.MOST_PLOTS", 0)  # they take most of the time
+        assert run("whole").code == 0
+        yield run, contents("whole")
+
+
+@settings(max_examples=12, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(data=st.data())
+def test_a_failure_at_any_write_leaves_nothing_wrong_marked_as_finished(small_job, data):
+    run, whole = small_job
+    out = tempfile.mkdtemp(dir=".")
+    if data.draw(st.booleans(), "the disk fills"):
+        size = len(whole[data.draw(st.sampled_from(sorted(whole)), "in the file")])
+        with file_size_limit(max(600, size - data.draw(st.integers(1, size), "bytes short"))):
+            result = run(out)
+    else:
+        countdown, replace = iter(range(data.draw(st.integers(0, len(whole))), -99, -1)), os.replace
+
+        def failing(*paths):
+            if not next(countdown):
+                raise OSError(errno.ENOSPC, "No space left on device")
+            replace(*paths)
+
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(os, "replace", failing)
+            result = run(out)
+    left = contents(out)
+    assert (result.code == 0) == (left == whole)
+    assert "unexpectedly" not in result.err
+    for name in ("still", "clip"):
+        if f"{name}.unfinished" not in left:
+            assert all(left[file] == whole[file] for file in whole if file.startswith(name))
+    assert run(out).code == 0
+    assert whole.items() <= contents(out).items()
+
+
+def test_a_drawing_that_the_disk_cuts_short_is_done_again(cli):
+    put("a.jpg")
+    cli("predict", "a.jpg", "--out", "whole")
+    with file_size_limit(Path("whole/a.jpg").stat().st_size - 1):
+        assert cli("predict", "a.jpg", "--out", "out").code == 1
+    assert cli("predict", "a.jpg", "--out", "out").code == 0
+    assert contents("out") == contents("whole")
+
+
+def test_our_drawings_are_not_inputs_but_a_photo_beside_its_results_is(cli):
+    put("s/a.jpg")
+    frames = [Image.open(SAMPLE).reduce(3).rotate(turn) for turn in (0, 2)]
+    frames[0].save("s/b.gif", save_all=True, append_images=frames[1:])
+    assert cli("predict", "s", "--out", "s/out").code == 0
+    assert cli("predict", "s/a.jpg", "--out", "s", "--no-draw").code == 0
+    lines = cli("predict", "s", "--out", "s/out2", "--no-draw").out.splitlines()
+    assert [Path(line.split(":")[0]).name for line in lines] == ["a.jpg", "b.gif"]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs symbolic links")
+@pytest.mark.parametrize("command", [("predict", "--sample"), ("export",)])
+def test_a_loop_of_links_as_out_gets_one_line(cli, command):
+    Path("loop").symlink_to("loop")
+    result = cli(*command, "--out", "loop")
+    assert (result.code, result.err.count("\n"), "symbolic links" in result.err) == (1, 1, True)
+
+
+def test_workers_end_with_their_command(cli):
+    put(*(f"in/{i}.jpg" for i in range(200)))
+    command = [*COMMAND, "predict", "in", "--workers", "2"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as job:
+        job.stdout.readline()
+        children = psutil.Process(job.pid).children()
+        job.kill()
+        try:
+            job.communicate(timeout=60)  # the pipe closes when the last of them has gone
+        except subprocess.TimeoutExpired:
+            for child in children:
+                child.kill()
+            raise
+    assert len(children) >= 2
+
+
+def test_a_dask_scheduler_without_featherpose_gets_one_line(cli, monkeypatch):
+    from distributed import Client, LocalCluster
+
+    def where_it_is_missing(client, question):
+        with monkeypatch.context() as patch:
+            patch.setitem(sys.modules, "featherpose", None)
+            return question()
+
+    monkeypatch.setattr(Client, "run_on_scheduler", where_it_is_missing)
+    with LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address=None) as cluster:
+        result = cli("predict", "--sample", "--scheduler", cluster.scheduler_address)
+    assert (result.code, "not installed on the scheduler" in result.err) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda m, x: m(x, min_score="0.5"), "min_score must be a number from 0 to 1"),
+        (lambda m, x: m(x, min_score=float("nan")), "min_score"),
+        (lambda m, x: m(x, max_people=2.5), "max_people"),
+        (lambda m, x: m(x, boxes={"a": 1}), "boxes"),
+        (lambda m, x: m("walk.mp4"), "model.track"),
+        (lambda m, x: m("a\0.jpg"), "must be a path"),
+        (lambda m, x: m(Image.new("RGB", (0, 0))), "0x0"),
+        (lambda m, x: m.tracker(smooth="no"), "smooth"),
+        (lambda m, x: m.track(x), "one picture"),
+        (lambda m, x: m.track(x[..., 0]), "one picture"),
+        (lambda m, x: m.track(Image.fromarray(x)), "one picture"),
+        (lambda m, x: m.track(0), "camera:0"),
+        (lambda m, x: m.track([x], fps="30"), "fps"),
+        (lambda m, x: m.track([x], start="1"), "start"),
+        (lambda m, x: m.track([x], start=2, end=1), "after start"),
+        (lambda m, x: list(m.track([(x, datetime.datetime(2020, 1, 1))])), "in seconds"),
+        (lambda m, x: list(m.track([(x, 1, 2)])), "picture, seconds"),
+        (lambda m, x: featherpose.load(None), "model must be a path"),
+        (lambda m, x: featherpose.load("x" * 5000), "x"),
+        (lambda m, x: featherpose.load(threads="2"), "threads"),
+        (lambda m, x: featherpose.load(backend=["cuda"]), "backend"),
+        (lambda m, x: featherpose.draw(x, None), "Poses"),
+        (lambda m, x: featherpose.draw(x, m(x), min_score=None), "min_score"),
+        (lambda m, x: read_results(None), "path"),
+    ],
+)
+def test_a_wrong_argument_is_named(model, photo, call, message):
+    with pytest.raises(FeatherposeError, match=message):
+        call(model, photo)
+
+
+@pytest.mark.parametrize("command", ["predict", "export", "benchmark", "models"])
+def test_help_shows_no_python_types(cli, command):
+    assert "<" not in cli(command, "--help").out

@@ -9,9 +9,12 @@ import cv2
 import numpy as np
 import pytest
 from helpers import COMMAND, ffmpeg, probe, program
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from PIL import Image
 
 from featherpose import SAMPLE, FeatherposeError, read_results
+from featherpose.files import owning
 from featherpose.media.sources import read_frames
 
 H264 = ("-c:v", "libx264", "-pix_fmt", "yuv420p")
@@ -116,7 +119,7 @@ def test_uneven_timestamps_and_sound_reach_every_output(cli):
     assert np.argmax(np.abs(np.fromfile("sound.raw", "f4")) > 0.3) / 8000 == pytest.approx(
         0.5, abs=0.03
     )
-    assert {path.name for path in Path("o").iterdir()} == {
+    assert {path.name for path in Path("o").iterdir()} == {"clip_json"} | {
         f"clip.{ending}"
         for ending in (
             "mp4",
@@ -126,7 +129,6 @@ def test_uneven_timestamps_and_sound_reach_every_output(cli):
             "angles.csv",
             "dlc.csv",
             "coco.json",
-            "openpose",
             "yolo",
         )
     }
@@ -156,7 +158,7 @@ def test_frames_after_a_damaged_one_keep_their_index(tmp_path):
     path.write_bytes(content)
     frames, error = read_all(path)
     assert [(i, round(10 * time)) for i, time, _ in frames] == [(i, i) for i in range(10) if i != 4]
-    assert "1 damaged frames were lost" in error
+    assert "1 damaged frame could not" in error
 
 
 def test_a_trimmed_clip_and_longer_sound_are_not_damage(tmp_path):
@@ -222,12 +224,17 @@ def test_the_work_so_far_outlives_a_stop(tmp_path, ending):
     ) as job:
         while job.poll() is None and not (lines.exists() and lines.stat().st_size > 60_000):
             threading.Event().wait(0.05)
+        if ending == "kill":
+            second = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+            assert (second.returncode, "another command" in second.stderr) == (1, True)
         job.send_signal(signal.SIGINT if ending == "ctrl-c" else signal.SIGKILL)
         assert "Traceback" not in job.communicate()[1]
     assert job.returncode != 0
     assert len(list(read_results(lines))) > 20
     assert len(frame_times(tmp_path / "o" / "clip.mp4")) >= 10
     assert (tmp_path / "o" / "clip.unfinished").exists()
+    with owning(tmp_path / "o", "clip"):  # the lock has gone with its process
+        pass
 
 
 class Camera:
@@ -320,3 +327,170 @@ def test_the_command_and_track_give_the_same_part(cli, model):
     ffmpeg("-i", "o/a.mp4", "-ar", 8000, "-ac", 1, "-f", "f32le", "sound.raw")
     loud = np.abs(np.fromfile("sound.raw", "f4")) > 0.3
     assert np.argmax(loud) / 8000 == pytest.approx(0.2, abs=0.03)
+
+
+@pytest.fixture(scope="module", params=["a.mp4", "hevc.mp4", "a.mkv", "a.ts", "a.avi"])
+def unharmed(request, tmp_path_factory):
+    """A clip with reordered frames, its frames' indices by their pixels, and where damage may lie."""
+    path = tmp_path_factory.mktemp("clip") / request.param
+    codec = ("-c:v", "libx265", "-x265-params", "log-level=none") if "hevc" in path.name else H264
+    codec = ("-c:v", "mjpeg", "-pix_fmt", "yuvj420p") if path.suffix == ".avi" else codec
+    ffmpeg("-f", "lavfi", "-i", "testsrc2=96x64:30:2", *codec, "-g", 12, path)
+    packets = probe(path, "-show_packets")["packets"]
+    frames, error = read_all(path)
+    assert (len(frames), error) == (60, None)
+    # Without a table of packets, a file that has lost its start seems to have begun later.
+    first = int(packets[0 if path.suffix == ".mp4" else 1]["pos"])
+    last = int(packets[-1]["pos"]) + int(packets[-1]["size"])
+    return path, {image.tobytes(): index for index, _, image in frames}, first, last
+
+
+@settings(max_examples=30)
+@given(place=st.integers(0, 999), length=st.sampled_from([200, 1000, 4000]), noise=st.booleans())
+def test_damage_at_any_place_never_shifts_an_index(unharmed, place, length, noise):
+    path, indices, first, last = unharmed
+    content, start = bytearray(path.read_bytes()), first + place * (last - first) // 1000
+    length = min(length, last - start)
+    garbage = np.random.default_rng(place).bytes(length) if noise else bytes(length)
+    content[start : start + length] = garbage
+    (harmed := path.with_stem("harmed")).write_bytes(content)
+    frames, error = read_all(harmed)
+    order = [index for index, *_ in frames]
+    assert order == sorted(set(order))
+    for index, time, image in frames:
+        assert round(30 * time) == index < 60
+        # A decoder may hide a loss by repeating the frame before.
+        assert indices.get(image.tobytes(), index) == index or (error and index - 1 in order)
+    keys = [index for index, _, image in frames if image.tobytes() in indices][-1:]
+    assert all(indices[frames[order.index(i)][2].tobytes()] == i for i in keys)
+    assert len(frames) == 60 or error or path.suffix == ".ts"
+
+
+def joined(path, *parts):
+    path.write_bytes(b"".join(part.read_bytes() for part in parts))
+    return path
+
+
+@pytest.mark.parametrize("offset", [0, 500])
+def test_transport_streams_joined_end_to_end_are_one_clip(cli, offset):
+    first = make_clip("1.ts", *H264, sound=tone(1))
+    second = make_clip("2.ts", *H264, "-output_ts_offset", offset, sound=tone(1))
+    result = cli("predict", joined(Path("a.ts"), first, second), "--out", "o", "--min-score", 1)
+    assert (result.code, result.err) == (0, "")
+    frames = [(frame.index, round(10 * frame.time, 3)) for frame in read_results("o/a.jsonl")]
+    assert frames == [(i, i) for i in range(20)]
+    assert float(probe("o/a.mp4", "-show_streams")["streams"][1]["duration"]) > 1.9
+
+
+@pytest.mark.parametrize("shape", ["pad=60:120", "pad=160:120,scale=80:120"])
+def test_a_change_of_shape_stretches_nothing(tmp_path, shape):
+    square = ("-f", "lavfi", "-i", "color=white:40x40:10:0.5", "-vf")
+    ffmpeg(*square, "pad=160:120", *H264, tmp_path / "1.ts")
+    ffmpeg(*square, shape, *H264, tmp_path / "2.ts")
+    frames, error = read_all(joined(tmp_path / "a.ts", tmp_path / "1.ts", tmp_path / "2.ts"))
+    assert (len(frames), error) == (10, None)
+    for _, _, image in frames:
+        assert image.shape == (120, 160, 3)
+        assert cv2.boundingRect((image[..., 0] > 128).astype("u1"))[2:] == (40, 40)
+
+
+def test_a_guessed_rate_is_announced_and_fps_holds_for_any_clip(cli):
+    make_clip("a.mjpeg", "-pix_fmt", "yuvj420p", seconds=0.3)
+    make_clip("b.mp4", seconds=0.3)
+    assert "assume 25 fps" in cli("predict", "a.mjpeg", "--out", "x", "--min-score", 1).err
+    assert read_results("x/a.jsonl").clock == "guessed"
+    assert not cli("predict", "a.mjpeg", "b.mp4", "--fps", 50, "--out", "o", "--min-score", 1).err
+    for name in "ab":
+        assert [frame.time for frame in read_results(f"o/{name}.jsonl")] == [0, 0.02, 0.04]
+        assert frame_times(f"o/{name}.mp4") == [0, 0.02, 0.04]
+
+
+@pytest.mark.parametrize(
+    ("captured", "clock", "step"), [(80, "capture", 1 / 80), (11, "file", 0.1)]
+)
+def test_slow_motion_is_timed_in_real_seconds(cli, captured, clock, step):
+    tag = ("-movflags", "use_metadata_tags", "-metadata", f"com.android.capture.fps={captured}")
+    result = cli("predict", make_clip("a.mp4", *H264, *tag, seconds=0.3), "--min-score", 1)
+    results = read_results("featherpose-out/a.jsonl")
+    assert (results.clock, "real seconds" in result.err) == (clock, clock == "capture")
+    assert [frame.time for frame in results] == pytest.approx([0, step, 2 * step])
+    assert frame_times("featherpose-out/a.mp4") == [0, 0.1, 0.2]
+
+
+def test_the_default_stream_is_the_one_read(tmp_path):
+    sources = [x for c in ("red", "blue") for x in ("-f", "lavfi", "-i", f"color={c}:32x32:10:0.2")]
+    choice = ("-disposition:v:0", 0, "-disposition:v:1", "default")
+    ffmpeg(*sources, "-map", 0, "-map", 1, *choice, *H264, tmp_path / "a.mkv")
+    assert read_all(tmp_path / "a.mkv")[0][0][2][0, 0].argmax() == 2
+
+
+def test_an_orientation_message_turns_every_frame(tmp_path):
+    plain = make_clip(tmp_path / "plain.mp4", seconds=0.5)
+    message = "h264_metadata=display_orientation=insert:rotate=90"
+    ffmpeg("-i", plain, "-c", "copy", "-bsf:v", message, tmp_path / "a.mp4")
+    for turned, before in zip(read_all(tmp_path / "a.mp4")[0], read_all(plain)[0], strict=True):
+        assert np.array_equal(turned[2], np.rot90(before[2]))
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("dvd.VOB", ("-c:v", "mpeg2video", "-bf", 2, "-f", "vob")),
+        ("tape.dv", ("-s", "720x576", "-pix_fmt", "yuv420p")),
+        ("GL01.LRV", (*H264, "-f", "mp4")),
+        ("cctv.mpg", H264),
+        ("old.flv", ("-q:v", 3)),
+        ("no-suffix", (*H264, "-f", "matroska")),
+    ],
+)
+def test_whatever_ffmpeg_plays_is_a_clip(cli, name, options):
+    make_clip(name, *options, rate="25", seconds=0.4)
+    result = cli("predict", name, "--out", "o", "--no-draw", "--min-score", 1)
+    assert (result.code, result.err) == (0, "")
+    frames = read_results(f"o/{Path(name).stem}.jsonl")
+    assert [(f.index, round(25 * f.time, 3)) for f in frames] == [(i, i) for i in range(10)]
+
+
+def test_timestamps_that_only_count_packets_do_not_reorder_frames(tmp_path):
+    bare = make_clip(tmp_path / "a.h264", *H264, "-x264-params", "b-adapt=0")
+    ffmpeg("-i", bare, "-c", "copy", tmp_path / "a.mp4")
+    copied, error = read_all(tmp_path / "a.mp4")
+    originals = [image.tobytes() for _, _, image in read_all(bare)[0]]
+    order = [originals.index(image.tobytes()) for _, _, image in copied]
+    assert (error, order) == (None, sorted(order))
+    assert len(order) >= 8
+
+
+def test_ycgco_keeps_its_colours(tmp_path):
+    np.repeat(np.uint8([110, 128 - 10, 128 + 80]), 32 * 32).tofile(tmp_path / "planes")
+    source = ("-f", "rawvideo", "-pix_fmt", "yuv444p", "-s", "32x32", "-i", tmp_path / "planes")
+    tags = "colormatrix=YCgCo:fullrange=on"
+    ffmpeg(*source, "-c:v", "libx264", "-qp", 0, "-x264-params", tags, tmp_path / "a.mp4")
+    assert read_all(tmp_path / "a.mp4")[0][0][2][9, 9].tolist() == [200, 100, 40]
+
+
+@pytest.mark.parametrize("transfer", ["arib-std-b67", "smpte2084"])
+def test_hdr_is_tone_mapped(tmp_path, transfer):
+    plain = make_clip(tmp_path / "plain.mp4", *H264, "-crf", 5, seconds=0.1)
+    to_hdr = (
+        "zscale=min=170m:tin=709:pin=709:rin=tv:m=2020_ncl:p=2020:r=tv:npl=203:"
+        f"t={transfer},format=yuv420p10le"
+    )
+    ffmpeg("-i", plain, "-vf", to_hdr, "-c:v", "libx264", "-crf", 5, tmp_path / "hdr.mov")
+    before, after = (read_all(path)[0][0][2].astype(int) for path in (plain, tmp_path / "hdr.mov"))
+    assert np.abs(after - before).mean() < 5
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+@pytest.mark.parametrize("name", [os.fsdecode(b"caf\xe9"), "散歩", "x" * 248], ids=range(3))
+def test_any_name_will_do(cli, name, recwarn):
+    make_clip("a.mp4", seconds=0.2).rename(f"{name}.mp4")
+    result = cli("predict", f"{name}.mp4", "--format", "openpose")
+    assert (result.code, result.err, "2 frames, 1 track " in result.out) == (0, "", True)
+    assert not [warning for warning in recwarn if "Glyph" in str(warning.message)]
+
+
+def test_an_unforeseen_failure_of_one_clip_does_not_end_the_job(cli, monkeypatch):
+    monkeypatch.setattr("featherpose.jobs.clips.draw", None)
+    result = cli("predict", make_clip("a.mp4", seconds=0.1), make_clip("b.mp4", seconds=0.1))
+    assert [line.split(":")[0] for line in result.err.splitlines()] == ["a.mp4", "b.mp4"]

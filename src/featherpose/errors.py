@@ -15,14 +15,22 @@ def unknown(kind: str, name: object, valid: Iterable[object]) -> FeatherposeErro
     return FeatherposeError(f"Unknown {kind} {name!r}. Choose from: {', '.join(map(str, valid))}.")
 
 
-def check_number(name: str, value: object, least: float, most: float = math.inf) -> float:
+def counted(count: int, noun: str) -> str:
+    """Such as "1 frame", or "1,200 frames"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def check_number(
+    name: str, value: object, least: float = -math.inf, most: float = math.inf
+) -> float:
     """An argument that must be a finite number in a range."""
     if isinstance(value, Real) and not isinstance(value, bool):
         number = float(value)
         if math.isfinite(number) and least <= number <= most:
             return number
-    limits = f"from {least:g} to {most:g}" if most < math.inf else f"of {least:g} or more"
-    raise FeatherposeError(f"{name} must be a number {limits}, but is {value!r}.")
+    limits = f" of {least:g} or more" if least > -math.inf else ""
+    limits = f" from {least:g} to {most:g}" if most < math.inf else limits
+    raise FeatherposeError(f"{name} must be a number{limits}, but is {value!r}.")
 
 
 def check_count(name: str, value: object) -> int:

@@ -1,18 +1,24 @@
 """Reading and writing users' files without losing any."""
 
+import hashlib
 import itertools
 import json
 import os
 import re
+import stat
+import unicodedata
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from featherpose.errors import FeatherposeError
 
 PathLike = str | os.PathLike[str]
+
+SCRATCH = ".featherpose-"
+"""Begins the name of every lock and unfinished draft. One that a kill left behind is harmless."""
 
 
 @contextmanager
@@ -24,10 +30,50 @@ def naming(path: PathLike) -> Iterator[None]:
         raise FeatherposeError(f"{path}: {error.strerror or error}") from error
 
 
+def check_path(name: str, value: object) -> Path:
+    """An argument that must be a path."""
+    path = os.fspath(value) if isinstance(value, os.PathLike) else value
+    if not isinstance(path, str) or "\0" in path:
+        raise FeatherposeError(f"{name} must be a path, but is {value!r:.60}.")
+    return Path(path)
+
+
+@contextmanager
+def owning(folder: Path, name: str = "") -> Iterator[None]:
+    """Be the only writer of `folder`, or of the files in it that are called `name`.
+
+    A second writer is refused at once. The operating system holds the lock, so a kill frees it.
+    Look at what the folder holds only once it is owned.
+    """
+    from filelock import FileLock, Timeout  # slow to import, and only writers need it
+
+    same_name = os.fsencode(unicodedata.normalize("NFC", name).casefold())
+    path = folder / f"{SCRATCH}{hashlib.sha256(same_name).hexdigest()[:16]}.lock"
+    lock, made = FileLock(path, blocking=False), not check_folder(folder)
+    with naming(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise FeatherposeError(
+                f"{folder / name}: another command is writing this. Wait for it to finish, or "
+                "choose another --out."
+            ) from None
+    try:
+        yield
+    finally:
+        with suppress(OSError):  # Windows cannot remove an open file, and does so on release
+            path.unlink()
+        lock.release()
+        if made and not name:
+            with suppress(OSError):  # it goes only if nothing was written
+                folder.rmdir()
+
+
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Give a temporary path that becomes `path` once it is written whole."""
-    temporary = path.with_name(f".{uuid.uuid4().hex}{path.suffix}")
+    temporary = path.with_name(f"{SCRATCH}{uuid.uuid4().hex}{path.suffix}")
     with naming(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
@@ -35,6 +81,11 @@ def atomic(path: Path) -> Iterator[Path]:
             temporary.replace(path)
         finally:
             temporary.unlink(missing_ok=True)
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    with atomic(path) as temporary:
+        temporary.write_bytes(content)
 
 
 def read_text(path: Path) -> str:
@@ -76,10 +127,26 @@ def check_header(data: Any, kind: str, version: int, path: PathLike) -> None:
         )
 
 
+def check_folder(folder: Path) -> bool:
+    """Refuse a path that cannot be an output folder, and say whether the folder is there yet."""
+    with naming(folder):
+        try:
+            mode = folder.stat().st_mode
+        except FileNotFoundError:
+            return False
+    if not stat.S_ISDIR(mode):
+        raise FeatherposeError(f"{folder}: is a file, and --out takes a folder")
+    return True
+
+
 def require_empty(folder: Path, advice: str = "Choose another --out.") -> None:
     """Refuse to write where earlier work lies."""
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise FeatherposeError(f"{folder} already exists and is not empty. {advice}")
+    with naming(folder):
+        if folder.is_file() or (
+            check_folder(folder)
+            and any(not name.startswith(SCRATCH) for name in os.listdir(folder))
+        ):
+            raise FeatherposeError(f"{folder} already exists and is not empty. {advice}")
 
 
 def numbered(name: str) -> Iterator[str]:

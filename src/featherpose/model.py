@@ -7,15 +7,16 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from featherpose.errors import FeatherposeError
-from featherpose.files import PathLike
+from featherpose.errors import FeatherposeError, check_count, check_number
+from featherpose.files import PathLike, check_path, naming
 from featherpose.geometry import Array, Size
 from featherpose.inference.manifest import Manifest, locate
 from featherpose.inference.pipeline import Pipeline
 from featherpose.inference.protocols import Detections
 from featherpose.inference.runtime import default_threads
+from featherpose.media.camera import camera_number
 from featherpose.media.images import ImageLike, read_image, read_reduced
-from featherpose.media.sources import Source, is_live, read_frames
+from featherpose.media.sources import Source, is_live, is_video, read_frames
 from featherpose.poses import Frame, Poses
 from featherpose.tracking.clip import track_clip
 from featherpose.tracking.tracker import Tracker
@@ -50,6 +51,12 @@ class Model:
         With `boxes`, as (N, 4) x1 y1 x2 y2, it gives one pose for each box, in their order.
         """
         threshold = self.threshold(min_score, max_people)
+        if isinstance(image, str | os.PathLike):
+            path = check_path("image", image)
+            if is_video(path) or camera_number(image) is not None:
+                raise FeatherposeError(
+                    f"{path}: is a clip, not one picture. Use model.track on it."
+                )
         if boxes is not None:
             given, pixels = _checked_boxes(boxes), read_image(image)
             return self.pipeline.estimate(
@@ -62,6 +69,8 @@ class Model:
     ) -> Tracker:
         """A new tracker, for callers with a frame loop of their own."""
         threshold = self.threshold(min_score, max_people)
+        if not isinstance(smooth, int | np.bool_):
+            raise FeatherposeError(f"smooth must be True or False, but is {smooth!r}.")
         return Tracker(self.pipeline, self.skeleton, threshold, max_people, smooth)
 
     def track(
@@ -77,20 +86,21 @@ class Model:
     ) -> Iterator[Frame]:
         """Follow people through a video file, a folder of frames, `"camera:0"` or an iterable.
 
-        An iterable holds pictures or (picture, seconds) pairs. `fps` times frames that have no
-        time of their own. `start` and `end` choose a part, in seconds; its indices and times stay
-        those of the whole. A damaged source gives what can be read, and then raises.
+        An iterable holds pictures or (picture, seconds) pairs. `fps` is the rate at which the
+        frames were taken, in place of what a file says. `start` and `end` choose a part, in
+        seconds; its indices and times stay those of the whole. A damaged source gives what can be
+        read, and then raises.
         """
         tracker = self.tracker(smooth=smooth, min_score=min_score, max_people=max_people)
-        return track_clip(tracker, read_frames(source, fps, start, end), is_live(source))
+        frames = read_frames(source, fps, start, end, retime=True)
+        return track_clip(tracker, frames, is_live(source))
 
     def threshold(self, min_score: float | None, max_people: int) -> float:
         """Check both limits, and give the score below which a person is left out."""
-        if not isinstance(max_people, int | np.integer) or max_people < 1:
-            raise FeatherposeError(f"max_people must be 1 or more, but is {max_people}.")
-        if min_score is not None and not 0 <= min_score <= 1:
-            raise FeatherposeError(f"min_score must be from 0 to 1, but is {min_score}.")
-        return self.manifest.min_score if min_score is None else min_score
+        check_count("max_people", max_people)
+        if min_score is None:
+            return self.manifest.min_score
+        return check_number("min_score", min_score, 0, 1)
 
 
 def load(
@@ -101,16 +111,16 @@ def load(
     `backend` is "onnxruntime", "cuda" or "openvino". By default it is the one that the model's
     files are made for.
     """
-    if threads is not None and threads < 1:
-        raise FeatherposeError(f"threads must be 1 or more, but is {threads}.")
-    path = locate(model)
+    threads = default_threads() if threads is None else check_count("threads", threads)
+    with naming(check_path("model", model)):
+        path = locate(model)
     manifest = Manifest.read(path)
     if any(network.file.endswith(".xml") for network in manifest.networks.values()):
         if backend not in (None, "openvino"):
             raise FeatherposeError(f"{model}: an OpenVINO export runs only on backend 'openvino'")
         backend = "openvino"
     backend = backend or "onnxruntime"
-    pipeline = Pipeline.open(manifest, path.parent, backend, threads or default_threads())
+    pipeline = Pipeline.open(manifest, path.parent, backend, threads)
     return Model(manifest, pipeline, path, backend)
 
 

@@ -18,7 +18,9 @@ def benchmark(
     model: ModelName = "default",
     threads: Threads = None,
     backend: Backend = None,
-    repeats: Annotated[int, Option(min=1, help="Timed calls for each number of people.")] = 50,
+    repeats: Annotated[
+        int, Option(min=1, metavar="N", help="Timed calls for each number of people.")
+    ] = 50,
     as_json: Json = False,
 ) -> None:
     """Measure latency, time by stage, throughput, memory and start-up on this machine."""

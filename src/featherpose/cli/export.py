@@ -10,11 +10,13 @@ from featherpose.evaluation.evaluate import describe_protocol
 
 
 def export(
-    out: Annotated[Path, Option(help="A new folder, which then loads as a model.")],
+    out: Annotated[
+        Path, Option(metavar="FOLDER", help="A new folder, which then loads as a model.")
+    ],
     model: ModelName = "default",
-    format: Annotated[str, Option(help="onnx, openvino or int8.")] = "onnx",
+    format: Annotated[str, Option(metavar="NAME", help="onnx, openvino or int8.")] = "onnx",
     data: Annotated[
-        Path | None, Option(help="For int8: a dataset to calibrate and score on.")
+        Path | None, Option(metavar="PATH", help="For int8: a dataset to calibrate and score on.")
     ] = None,
     as_json: Json = False,
 ) -> None:
@@ -27,8 +29,8 @@ def export(
         f"{out}: within {facts['largest_difference_px']:.3f} px of {model} on non-square pictures"
     )
     if format == "int8":
-        before, after = facts["AP_before"], facts["AP_after"]
-        print(f"AP {before:.4f} -> {after:.4f} ({100 * (before - after):.1f} points lost)")
+        before, after = 100 * facts["AP_before"], 100 * facts["AP_after"]
+        print(f"AP {before:.1f} -> {after:.1f} ({before - after:.1f} points lost)")
         before, after = facts["ms_before"], facts["ms_after"]
         print(f"{before:.1f} -> {after:.1f} ms a picture ({before / after:.2f}x the speed)")
         print(f"on {facts['machine']}")

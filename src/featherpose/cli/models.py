@@ -10,7 +10,7 @@ from featherpose.progress import say
 
 def models(
     size: Annotated[
-        str | None, Option(help="Count at WIDTHxHEIGHT, not the papers' sizes.")
+        str | None, Option(metavar="WIDTHxHEIGHT", help="Count at this size, not the papers'.")
     ] = None,
 ) -> None:
     """List the bundled models and the networks, with their costs."""

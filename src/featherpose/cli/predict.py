@@ -13,30 +13,50 @@ from featherpose.model import MAX_PEOPLE
 def predict(
     sources: Annotated[
         list[str] | None,
-        Argument(help="Pictures, folders, videos, or camera:0.", show_default=False),
+        Argument(
+            metavar="SOURCE...", help="Pictures, folders, videos, or camera:0.", show_default=False
+        ),
     ] = None,
     model: ModelName = "default",
-    out: Annotated[Path, Option(help="The folder to write to.")] = Path("featherpose-out"),
+    out: Annotated[Path, Option(metavar="FOLDER", help="Where to write.")] = Path(
+        "featherpose-out"
+    ),
     format: Annotated[
-        list[str] | None, Option(help="Also write: csv, angles, coco, openpose, dlc or yolo.")
+        list[str] | None,
+        Option(metavar="NAME", help="Also write: csv, angles, coco, openpose, dlc or yolo."),
     ] = None,
     sample: Annotated[bool, Option("--sample", help="Use the photo that ships with us.")] = False,
-    min_score: Annotated[float | None, Option(help="Leave out people who score less.")] = None,
-    max_people: Annotated[int, Option(help="Keep at most this many.")] = MAX_PEOPLE,
+    min_score: Annotated[
+        float | None, Option(metavar="SCORE", help="Leave out poses that score less.")
+    ] = None,
+    max_people: Annotated[int, Option(metavar="N", help="Keep at most this many.")] = MAX_PEOPLE,
     draw: Annotated[bool, Option(help="Write the drawn picture or video.")] = True,
     smooth: Annotated[bool, Option(help="Smooth the points of a clip.")] = True,
     track: Annotated[bool, Option("--track", help="Read each folder as one clip.")] = False,
     fps: Annotated[
-        float | None, Option(help="The same, at this frame rate and not 30. Videos keep their own.")
+        float | None,
+        Option(metavar="RATE", help="The rate that every clip was filmed at. Implies --track."),
     ] = None,
-    start: Annotated[float | None, Option(help="Begin each clip at this second.")] = None,
-    end: Annotated[float | None, Option(help="Stop each clip at this second.")] = None,
+    start: Annotated[
+        float | None, Option(metavar="SECONDS", help="Begin each clip at this time.")
+    ] = None,
+    end: Annotated[
+        float | None, Option(metavar="SECONDS", help="Stop each clip before this time.")
+    ] = None,
+    person: Annotated[
+        list[int] | None,
+        Option(
+            metavar="ID", help="A track for --format dlc and openpose to hold. May be repeated."
+        ),
+    ] = None,
     show: Annotated[bool, Option("--show", help="Show clips in a window. Q stops.")] = False,
     threads: Threads = None,
     backend: Backend = None,
-    workers: Annotated[int, Option(min=1, help="Processes to share pictures among.")] = 1,
+    workers: Annotated[
+        int, Option(min=1, metavar="N", help="Processes to share pictures among.")
+    ] = 1,
     scheduler: Annotated[
-        str | None, Option(help="A Dask scheduler, to share them further.")
+        str | None, Option(metavar="ADDRESS", help="A Dask scheduler, to share them further.")
     ] = None,
 ) -> None:
     """Find poses, and write a drawing and JSON for each input."""
@@ -55,6 +75,7 @@ def predict(
         fps=fps,
         start=start,
         end=end,
+        people=person or (),
         track=track,
         show=show,
         threads=threads,

@@ -10,14 +10,21 @@ from typer import Option
 
 from featherpose.errors import FeatherposeError
 
-ModelName = Annotated[str, Option(help="A bundled model's name, a model's folder or a run.")]
-Data = Annotated[Path, Option(help="A dataset: a folder, a YAML, a JSON or a zip.")]
-Threads = Annotated[int | None, Option(min=1, help="CPU threads. By default, the usable cores.")]
-Backend = Annotated[str | None, Option(help="onnxruntime (the default), cuda or openvino.")]
+ModelName = Annotated[
+    str, Option(metavar="NAME", help="A bundled model's name, a model's folder or a run.")
+]
+Data = Annotated[Path, Option(metavar="PATH", help="A dataset: a folder, a YAML, a JSON or a zip.")]
+Threads = Annotated[
+    int | None, Option(min=1, metavar="N", help="CPU threads. By default, the usable cores.")
+]
+Backend = Annotated[
+    str | None, Option(metavar="NAME", help="onnxruntime (the default), cuda or openvino.")
+]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
-Device = Annotated[str, Option(help="auto, cuda, mps or cpu.")]
+Device = Annotated[str, Option(metavar="NAME", help="auto, cuda, mps or cpu.")]
 Extra = Annotated[
-    list[Path] | None, Option(help="A further dataset, in which only some people are labelled.")
+    list[Path] | None,
+    Option(metavar="PATH", help="A further dataset, in which only some people are labelled."),
 ]
 Changes = Annotated[
     list[str] | None,

@@ -1,7 +1,8 @@
 """Deployable copies of a model, each checked against its source. They load as models too."""
 
 import tempfile
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ import numpy as np
 from featherpose.datasets.opening import open_dataset
 from featherpose.deploy import int8
 from featherpose.errors import FeatherposeError, require_extra, unknown
-from featherpose.files import PathLike, naming, require_empty
+from featherpose.files import SCRATCH, PathLike, naming, owning, require_empty
 from featherpose.geometry import frame_box
 from featherpose.inference.manifest import FILE_NAME
 from featherpose.inference.protocols import Detections
@@ -32,7 +33,6 @@ def export(
         raise unknown("format", format, FORMATS)
     if format == "int8" and data is None:
         raise FeatherposeError("INT8 needs --data: labelled pictures to calibrate and score on.")
-    require_empty(out)
     source = load(model)
     if any(
         n.precision != "float" or not n.file.endswith(".onnx")
@@ -42,10 +42,10 @@ def export(
             f"{model}: is an export already. Export the model that it came from."
         )
     with naming(out), ExitStack() as stack:
-        out.absolute().parent.mkdir(parents=True, exist_ok=True)
-        scratch = Path(
-            stack.enter_context(tempfile.TemporaryDirectory(prefix=".", dir=out.absolute().parent))
-        )
+        stack.enter_context(owning(out))
+        require_empty(out)
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix=SCRATCH, dir=out)))
+        stack.enter_context(_blaming_the_disk(scratch))
         draft = scratch / "export"
         draft.mkdir()
         if format == "int8" and data is not None:
@@ -84,10 +84,22 @@ def export(
             }
             measured |= int8.speeds(source, exported, pictures) | {"calibrated_on": pictures.name}
         del exported
-        if out.exists():
-            out.rmdir()
-        draft.rename(out)
+        # The manifest comes last, since it is what makes the folder a model.
+        for file in sorted(draft.iterdir(), key=lambda file: file.name == FILE_NAME):
+            file.rename(out / file.name)
     return measured
+
+
+@contextmanager
+def _blaming_the_disk(scratch: Path) -> Iterator[None]:
+    """The runtimes report a write that failed as a damaged network. Writing on names the cause."""
+    try:
+        yield
+    except Exception:
+        for path in filter(Path.is_file, scratch.rglob("*")):
+            with path.open("ab") as file:
+                file.write(bytes(1 << 20))
+        raise
 
 
 def _fold(source: Path, target: Path) -> None:
@@ -96,6 +108,7 @@ def _fold(source: Path, target: Path) -> None:
 
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    options.log_severity_level = 4
     options.optimized_model_filepath = str(target)
     onnxruntime.InferenceSession(str(source), options, ["CPUExecutionProvider"])
 

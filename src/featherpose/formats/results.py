@@ -9,7 +9,15 @@ from typing import Any
 import numpy as np
 
 from featherpose.errors import FeatherposeError
-from featherpose.files import PathLike, check_header, header, naming, read_json, write_json
+from featherpose.files import (
+    PathLike,
+    check_header,
+    check_path,
+    header,
+    naming,
+    read_json,
+    write_json,
+)
 from featherpose.geometry import Size
 from featherpose.poses import Frame, Poses, rounded
 from featherpose.skeleton import Skeleton
@@ -26,6 +34,8 @@ class Results:
     size: Size
     skeleton: Skeleton
     job: str  # a digest of the input and the settings, by which a rerun knows finished work
+    drawn: bool | None = None  # whether a drawing lies beside it; 0.1.0 did not say
+    clock: str | None = None  # what timed a clip's frames
 
     @property
     def is_clip(self) -> bool:
@@ -51,12 +61,14 @@ class Results:
             raise FeatherposeError(f"{place}: the record is damaged ({error})") from error
 
     def opening(self) -> dict[str, Any]:
-        about = {
+        about: dict[str, Any] = {
             "job": self.job,
             "source": self.source,
             "width": self.size[0],
             "height": self.size[1],
         }
+        notes = {"drawn": self.drawn, "clock": self.clock}
+        about |= {key: value for key, value in notes.items() if value is not None}
         return header("results", VERSION) | about | {"skeleton": self.skeleton.to_dict()}
 
     def write_picture(self, poses: Poses) -> None:
@@ -72,13 +84,14 @@ def frame_line(frame: Frame) -> str:
 
 def read_results(path: PathLike) -> Results:
     """Open what `featherpose predict` wrote for a picture (.json) or a clip (.jsonl)."""
-    path = Path(path)
+    path = check_path("path", path)
     is_clip = path.suffix.lower() == ".jsonl"
     first: Any = next(_lines(path), (0, None))[1] if is_clip else read_json(path)
     check_header(first, "results", VERSION, path)
     try:
         size, skeleton = (first["width"], first["height"]), Skeleton.from_dict(first["skeleton"])
-        return Results(path, first["source"], size, skeleton, first["job"])
+        notes = first.get("drawn"), first.get("clock")
+        return Results(path, first["source"], size, skeleton, first["job"], *notes)
     except (KeyError, TypeError, ValueError) as error:
         raise FeatherposeError(f"{path}: the header is damaged ({error})") from error
 

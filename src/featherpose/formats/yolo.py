@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from featherpose import geometry
-from featherpose.files import atomic
+from featherpose.files import write_bytes
 from featherpose.formats.results import Results
 from featherpose.geometry import Size
 from featherpose.poses import KEYPOINT_THRESHOLD, Poses
@@ -15,8 +15,7 @@ def write(path: Path, results: Results) -> None:
     """For a clip, `path` is a folder."""
     for frame in results:
         target = path / f"{path.stem}_{frame.index:06d}.txt" if results.is_clip else path
-        with atomic(target) as temporary:
-            temporary.write_text(_text(frame.poses, results.size), encoding="utf-8")
+        write_bytes(target, _text(frame.poses, results.size).encode())
 
 
 def _text(poses: Poses, size: Size) -> str:

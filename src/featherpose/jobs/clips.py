@@ -1,22 +1,23 @@
 """One clip, streamed from its source to its files. However it ends, what was done is kept."""
 
 import csv
-import json
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
-from featherpose.errors import FeatherposeError, require_extra
-from featherpose.files import naming
+from featherpose.errors import FeatherposeError, counted, require_extra
+from featherpose.files import write_json
 from featherpose.formats import table
 from featherpose.formats.results import Results, frame_line
 from featherpose.geometry import Array
 from featherpose.jobs.outputs import Item, Settings
-from featherpose.media.camera import camera_number
 from featherpose.media.drawing import draw
-from featherpose.media.sources import read_frames
+from featherpose.media.picture_clips import is_animated
+from featherpose.media.sources import describe_clip, is_live, read_frames
+from featherpose.media.timing import Clock
 from featherpose.media.window import Window
 from featherpose.model import Model
 from featherpose.poses import Frame
@@ -30,23 +31,28 @@ class _Files:
     """The files that grow frame by frame."""
 
     def __init__(
-        self, stack: ExitStack, results: Results, item: Item, settings: Settings, start: float
+        self, stack: ExitStack, results: Results, item: Item, clock: Clock, start: float
     ) -> None:
-        self.results = results
-        item.begin(settings)
-        self._lines = stack.enter_context(item.results.open("w", encoding="utf-8", buffering=1))
-        self._lines.write(json.dumps(results.opening()) + "\n")
+        self.results, self._slowed = results, clock.slowed
+        write_json(item.results, results.opening())
+        self._lines = stack.enter_context(item.results.open("a", encoding="utf-8", buffering=1))
         self._table = stack.enter_context(
             item.output(".csv").open("w", encoding="utf-8", newline="")
         )
         csv.writer(self._table).writerow(table.COLUMNS)
         self._video = None
-        if settings.draw:
+        if results.drawn:
             from featherpose.media.video_writer import VideoWriter
 
-            source = Path(item.location) if Path(item.location).is_file() else None
+            # The drawing plays as the source does. Sound would not fit another frame rate.
+            path = Path(item.location)
+            own_pace = clock.kind in ("file", "capture") and not is_animated(path)
             self._video = VideoWriter(
-                item.output(".mp4"), results.size, settings.fps, source, start
+                item.output(".mp4"),
+                results.size,
+                clock.rate,
+                path if own_pace else None,
+                start * clock.slowed,
             )
             stack.callback(self._video.close)
 
@@ -55,54 +61,56 @@ class _Files:
         csv.writer(self._table).writerows(table.rows(frame))
         self._table.flush()
         if self._video:
-            self._video.write(drawn, frame.time)
+            self._video.write(drawn, frame.time * self._slowed)
 
 
 def predict_clip(model: Model, settings: Settings, item: Item, show: bool) -> str:
     """Gives a summary. Ctrl-C, or closing the window, is the normal end of a camera's clip."""
     require_extra("video", "av", "matplotlib")
-    from featherpose.media.video_reader import count_frames
-
-    live = camera_number(item.location) is not None
-    total = count_frames(Path(item.source)) if Path(item.source).is_file() else None
+    live = is_live(item.source)
+    clock, total = describe_clip(item.source, settings.fps, retime=True)
     tracker = model.tracker(
         smooth=settings.smooth, min_score=settings.min_score, max_people=settings.max_people
     )
-    files, count, people = None, 0, 0
-    try:
-        with naming(item.base), ExitStack() as stack:
-            window = stack.enter_context(closing(Window(item.source))) if show else None
-            report = stack.enter_context(progress_bar(item.source, total))
-            frames = read_frames(item.source, settings.fps, settings.start, settings.end)
-            frames = stack.enter_context(closing(_ahead(frames, not live)))
-            for frame in track_clip(tracker, frames, live):
-                image = frame.image
-                assert image is not None
-                if files is None:
-                    size = image.shape[1], image.shape[0]
-                    results = Results(item.results, item.source, size, model.skeleton, item.job)
-                    start = frame.time if settings.start else 0.0
-                    files = _Files(stack, results, item, settings, start)
-                    write = _behind(stack, files.write)
-                drawn = draw(image, frame.poses) if settings.draw or window else image
-                write(frame, drawn)
-                count, people = count + 1, max([people, *table.person_ids(frame)])
-                report(frame.index + 1, f"{count:,} frames")
-                if window:
-                    window.show(drawn)
-                    if not window.open:
-                        raise KeyboardInterrupt
-    except (FeatherposeError, KeyboardInterrupt) as stop:
-        if not (live and files and isinstance(stop, KeyboardInterrupt)):
-            with suppress(FeatherposeError, OSError):  # the first problem is the one to report
-                if files:
-                    item.derive(files.results, settings)
-            raise
-    assert files
-    with naming(item.base):
+    files, count, ids = None, 0, set()
+    with ExitStack() as owned:
+        try:
+            with ExitStack() as stack:
+                window = stack.enter_context(closing(Window(item.source))) if show else None
+                report = stack.enter_context(progress_bar(item.source, total))
+                frames = read_frames(
+                    item.source, settings.fps, settings.start, settings.end, retime=True
+                )
+                frames = stack.enter_context(closing(_ahead(frames, not live)))
+                for frame in track_clip(tracker, frames, live):
+                    image = frame.image
+                    assert image is not None
+                    if files is None:  # only now, so that what is no clip leaves nothing behind
+                        owned.enter_context(item.writing(settings))
+                        results = item.new_results(image.shape[1::-1], model.skeleton, settings)
+                        start = frame.time if settings.start else 0.0
+                        files = _Files(
+                            stack, replace(results, clock=clock.kind), item, clock, start
+                        )
+                        write = _behind(stack, files.write)
+                    drawn = draw(image, frame.poses) if settings.draw or window else image
+                    write(frame, drawn)
+                    count += 1
+                    ids.update(table.person_ids(frame))
+                    report(frame.index + 1, counted(count, "frame"))
+                    if window:
+                        window.show(drawn)
+                        if not window.open:
+                            raise KeyboardInterrupt
+        except (FeatherposeError, KeyboardInterrupt) as stop:
+            if not (live and files and isinstance(stop, KeyboardInterrupt)):
+                with suppress(Exception):  # the first problem is the one to report
+                    if files:
+                        item.derive(files.results, settings)
+                raise
+        assert files
         item.derive(files.results, settings)
-        item.finish()
-    return f"{count:,} frames, {people} tracks"
+    return f"{counted(count, 'frame')}, {counted(len(ids), 'track')}"
 
 
 def _ahead(values: Iterator[Value], early: bool) -> Generator[Value, None, None]:

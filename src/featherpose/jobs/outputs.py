@@ -1,13 +1,19 @@
 """The settings of a prediction job, and the files that each input gets."""
 
-from collections.abc import Callable
-from contextlib import suppress
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import Literal
 
 from featherpose.errors import FeatherposeError
+from featherpose.files import naming, owning
 from featherpose.formats import angles, coco, deeplabcut, openpose, table, yolo
 from featherpose.formats.results import Results, read_results
+from featherpose.geometry import Size
+from featherpose.skeleton import Skeleton
 
 FORMATS = ("json", "csv", "angles", "coco", "openpose", "dlc", "yolo")
 
@@ -24,8 +30,6 @@ _PICTURE: dict[str, dict[str, Writer]] = {
 _CLIP: dict[str, dict[str, Writer]] = {
     "angles": {".angles.csv": angles.write, ".angles": angles.write_plots},
     "coco": {".coco.json": coco.write},
-    "openpose": {".openpose": openpose.write},
-    "dlc": {".dlc.csv": deeplabcut.write},
     "yolo": {".yolo": yolo.write},
 }
 
@@ -40,12 +44,19 @@ class Settings:
     clip_formats: tuple[str, ...]
     draw: bool
     smooth: bool
-    fps: float
+    fps: float | None
     start: float | None
     end: float | None
+    people: tuple[int, ...]  # the track ids for formats with room for each, or none for all
 
     def writers(self, clip: bool) -> dict[str, Writer]:
-        known, wanted = (_CLIP, self.clip_formats) if clip else (_PICTURE, self.picture_formats)
+        by_person: dict[str, dict[str, Writer]] = {
+            "openpose": {openpose.FOLDER_ENDING: partial(openpose.write, people=self.people)},
+            "dlc": {".dlc.csv": partial(deeplabcut.write, people=self.people)},
+        }
+        known, wanted = (
+            (_CLIP | by_person, self.clip_formats) if clip else (_PICTURE, self.picture_formats)
+        )
         return {ending: write for name in wanted for ending, write in known.get(name, {}).items()}
 
     def endings(self, clip: bool) -> list[str]:
@@ -73,43 +84,63 @@ class Item:
         return self.output(".jsonl" if self.clip else ".json")
 
     @property
-    def marker(self) -> Path:
-        """Holds the job's digest from before the first output is begun until the last is whole."""
+    def unfinished(self) -> Path:
+        """Lies beside the outputs from before the first is begun until the last is whole."""
         return self.output(".unfinished")
 
     @property
-    def reserved_by(self) -> str | None:
-        """The job that the marker names. One killed as it made the marker has reserved nothing."""
-        with suppress(FileNotFoundError):
-            return self.marker.read_bytes()[: len(self.job)].decode("latin-1") or None
-        return None
-
-    @property
     def made_by(self) -> str | None:
-        """The job whose results lie here."""
+        """The job whose results lie here. They are the first output to be written."""
         with suppress(FeatherposeError):
             return read_results(self.results).job
         return None
 
-    def begin(self, settings: Settings) -> None:
-        """Reserve the outputs, which another command may have taken since they were chosen."""
-        self.marker.parent.mkdir(parents=True, exist_ok=True)
-        # Of two commands that append at once, the first holds the marker.
-        with self.marker.open("a", encoding="ascii") as file:
-            if fresh := not file.tell():
-                file.write(self.job)
-        if self.reserved_by == self.job:
-            there = (self.output(ending).exists() for ending in settings.endings(self.clip))
-            if not fresh or not any(there) or self.made_by == self.job:
-                return
-            self.finish()
-        raise FeatherposeError(
-            f"{self.source}: another command has just taken the name of its outputs. Run again."
-        )
+    def state(self, settings: Settings) -> Literal["free", "begun", "finished", "taken"]:
+        """Of the outputs' name, for this job."""
+        there = [os.path.lexists(self.base + ending) for ending in settings.endings(self.clip)]
+        if not any(there):
+            return "free"
+        if self.made_by != self.job:
+            return "taken"
+        return "finished" if all(there) and not self.unfinished.exists() else "begun"
 
-    def finish(self) -> None:
-        self.marker.unlink(missing_ok=True)
+    @contextmanager
+    def writing(self, settings: Settings) -> Iterator[None]:
+        """Own the outputs, which count as finished only if the block ends well."""
+        base = Path(self.base)
+        with owning(base.parent, base.name), naming(base):
+            if self.state(settings) == "taken":
+                raise FeatherposeError(
+                    f"{self.source}: another command has just taken the name of its outputs. "
+                    "Run again."
+                )
+            self.unfinished.touch()
+            yield
+            self.unfinished.unlink()
+
+    def new_results(self, size: Size, skeleton: Skeleton, settings: Settings) -> Results:
+        return Results(self.results, self.source, size, skeleton, self.job, settings.draw)
+
+    def failure(self, error: Exception) -> FeatherposeError:
+        """Whatever went wrong with this input, as one line that names it as the user did."""
+        if isinstance(error, FeatherposeError):
+            return FeatherposeError(str(error).replace(self.location, self.source, 1))
+        return FeatherposeError(f"{self.source}: failed unexpectedly ({error!r})")
 
     def derive(self, results: Results, settings: Settings) -> None:
         for ending, write in settings.writers(self.clip).items():
             write(self.output(ending), results)
+
+
+def is_drawing(path: Path) -> bool:
+    """Whether a picture or a video is one that `predict` drew, as the results beside it say."""
+    if path.suffix == ".png" and path.parent.suffix == ".angles":
+        return path.parent.with_suffix(".jsonl").exists()
+    if ending := {".jpg": ".json", ".mp4": ".jsonl"}.get(path.suffix):
+        results = path.with_suffix(ending)
+        with suppress(FeatherposeError, OSError):
+            written = results.stat().st_mtime_ns
+            drawn = read_results(results).drawn
+            # Results of 0.1.0 do not say, but a drawing is made after them, and a source before.
+            return path.stat().st_mtime_ns >= written if drawn is None else drawn
+    return False

@@ -1,6 +1,8 @@
 """Many pictures, in this process, in several, or on a Dask cluster."""
 
+import importlib.util
 import multiprocessing
+import os
 import signal
 import threading
 from collections import deque
@@ -15,14 +17,14 @@ from concurrent.futures import (
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
+from typing import Any
 
 from featherpose.errors import FeatherposeError, require_extra
-from featherpose.files import naming
-from featherpose.formats.results import Results
 from featherpose.jobs.outputs import Item, Settings
 from featherpose.media.drawing import draw
 from featherpose.media.images import read_image, write_image
 from featherpose.model import Model, load, read_for_prediction
+from featherpose.progress import say
 
 Outcome = int | FeatherposeError
 """How many people a picture has, or why it failed."""
@@ -39,19 +41,16 @@ def predict_picture(
         return _predict_picture(
             model, settings, item, _networks if take_turns else threading.Lock()
         )
-    except FeatherposeError as error:
-        return FeatherposeError(str(error).replace(item.location, item.source, 1))
     except Exception as error:  # whatever one picture does to a decoder, the others go on
-        return FeatherposeError(f"{item.source}: failed unexpectedly ({error!r})")
+        return item.failure(error)
 
 
 def _predict_picture(model: Model, settings: Settings, item: Item, turn: threading.Lock) -> int:
     image, size = read_for_prediction(item.location)
     with turn:
         poses = model.pipeline(image, size, settings.min_score, settings.max_people)
-    with naming(item.base):
-        item.begin(settings)
-        results = Results(item.results, item.source, size, model.skeleton, item.job)
+    with item.writing(settings):
+        results = item.new_results(size, model.skeleton, settings)
         results.write_picture(poses)
         if settings.draw:
             # Only one large picture is whole in memory at a time.
@@ -59,7 +58,6 @@ def _predict_picture(model: Model, settings: Settings, item: Item, turn: threadi
                 whole = image if image.shape[1::-1] == size else read_image(item.location)
                 write_image(item.output(".jpg"), draw(whole, poses))
         item.derive(results, settings)
-        item.finish()
     return len(poses)
 
 
@@ -94,11 +92,20 @@ def in_processes(
     model: RemoteModel, settings: Settings, items: Iterable[Item], workers: int
 ) -> Iterator[tuple[Item, Outcome]]:
     def start() -> Executor:
-        ignore_ctrl_c = signal.SIGINT, signal.SIG_IGN  # the parent lets pictures in hand finish
-        context = multiprocessing.get_context("spawn")
-        return ProcessPoolExecutor(workers, context, signal.signal, ignore_ctrl_c)
+        return ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _start_worker)
 
     return _run(start, partial(model.predict, settings), items, 4 * workers, (BrokenExecutor,))
+
+
+def _start_worker() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent lets pictures in hand finish
+
+    def end_with_parent() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=end_with_parent, daemon=True).start()
 
 
 def on_cluster(
@@ -113,9 +120,30 @@ def on_cluster(
     except (OSError, ValueError) as error:
         raise FeatherposeError(f"{scheduler}: no Dask scheduler answers there") from error
     with client:
-        slots = 4 * max(4, sum(client.nthreads().values()))
-        start = partial(client.get_executor, pure=False)
-        yield from _run(start, partial(model.predict, settings), items, slots, (KilledWorker,))
+        try:
+            _check_cluster(client, scheduler)
+            slots = 4 * max(4, sum(client.nthreads().values()))
+            start = partial(client.get_executor, pure=False)
+            yield from _run(start, partial(model.predict, settings), items, slots, (KilledWorker,))
+        except FeatherposeError:
+            raise
+        except Exception as error:  # Dask's errors share no base class
+            raise FeatherposeError(
+                f"{scheduler}: the cluster failed ({error!r:.200}). A rerun skips what is finished."
+            ) from error
+
+
+def _check_cluster(client: Any, scheduler: str) -> None:
+    """The scheduler unpickles each task too. The question that is sent needs nothing of ours."""
+    question = partial(importlib.util.find_spec, "featherpose")
+    answers = {"the scheduler": client.run_on_scheduler(question)} | client.run(question)
+    if lacking := [place for place, found in answers.items() if found is None]:
+        raise FeatherposeError(
+            f"{scheduler}: featherpose is not installed on {', '.join(lacking)}. The scheduler and "
+            "every worker need it."
+        )
+    if len(answers) == 1:
+        say(f"{scheduler}: has no workers yet. Waiting for one.")
 
 
 def _run(

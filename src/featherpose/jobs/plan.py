@@ -12,16 +12,19 @@ from dataclasses import replace
 from pathlib import Path
 
 from featherpose.datasets.paths import fold
-from featherpose.errors import FeatherposeError
+from featherpose.errors import FeatherposeError, counted
 from featherpose.files import naming, numbered, visible_files
-from featherpose.jobs.outputs import Item, Settings
+from featherpose.jobs.outputs import Item, Settings, is_drawing
 from featherpose.media.camera import camera_number
 from featherpose.media.images import is_picture
-from featherpose.media.sources import frame_files, is_video
+from featherpose.media.picture_clips import frame_files
+from featherpose.media.sources import is_clip, is_video
 from featherpose.model import Model
 from featherpose.progress import say
 
 Fail = Callable[[FeatherposeError], None]
+
+_LONGEST_NAME = 220  # bytes, which leaves room for every ending within the usual limit of 255
 
 
 def plan(
@@ -42,9 +45,9 @@ def plan(
                 seen.add(location)
                 identity = repr((location, _stamp(location), digest, settings))
                 job = hashlib.sha256(identity.encode()).hexdigest()[:20]
-                item = Item(path, location, clip, str(out.absolute() / name), job)
+                item = Item(path, location, clip, str(out.absolute() / _shortened(name)), job)
                 bases = names.setdefault((item.base, clip), numbered(item.base))
-                items.append(_claim(item, bases, settings.endings(clip), taken))
+                items.append(_claim(item, bases, settings, taken))
         except FeatherposeError as error:
             fail(error)
     return items
@@ -62,22 +65,36 @@ def _inputs(
         path.stat()
     own_name = path.resolve().name or "root"
     if not path.is_dir():
-        yield source, Path(path.stem), is_video(path)
-    elif out.resolve() == path.resolve():
+        yield source, Path(path.stem), is_clip(path)
+        return
+    if out.resolve() == path.resolve():
         raise FeatherposeError(f"{path}: --out must not be the folder that is read")
-    elif track:
+    files = visible_files(path, out, fail)
+    media = {
+        file: clip
+        for file in files
+        if ((clip := is_video(file)) or is_picture(file)) and not is_drawing(file)
+    }
+    if not media:
+        raise FeatherposeError(
+            f"{path}: holds no pictures or videos, apart from any of our drawings"
+        )
+    if track and not all(media.values()):
         frame_files(path)
         yield source, Path(own_name), True
-    else:
-        files = visible_files(path, out, fail)
-        media = [file for file in files if is_picture(file) or is_video(file)]
-        if not media:
-            raise FeatherposeError(f"{path}: holds no pictures or videos")
-        if others := [file for file in files if not (is_picture(file) or is_video(file))]:
-            say(f"{path}: passing over {len(others)} other files, such as {others[0].name}")
-        for file in media:
+    elif others := [file for file in files if file not in media]:
+        say(f"{path}: passing over {counted(len(others), 'other file')}, such as {others[0].name}")
+    for file, clip in media.items():
+        if clip or not track:
             name = Path(own_name if nested else "", file.relative_to(path)).with_suffix("")
-            yield str(file), name, is_video(file)
+            yield str(file), name, clip
+
+
+def _shortened(path: Path) -> Path:
+    name = path.name
+    while len(os.fsencode(name)) > _LONGEST_NAME:
+        name = name[:-1]
+    return path.with_name(name)
 
 
 def _stamp(location: str) -> object:
@@ -92,20 +109,11 @@ def _stamp(location: str) -> object:
         return None  # reading it will name the cause
 
 
-def _claim(first: Item, bases: Iterator[str], endings: list[str], taken: set[str]) -> Item:
+def _claim(first: Item, bases: Iterator[str], settings: Settings, taken: set[str]) -> Item:
     for base in bases:
         item = replace(first, base=base)
-        names = [fold(item.base + ending) for ending in (*endings, ".unfinished")]
-        if taken.intersection(names):
-            continue
-        there = [os.path.lexists(item.base + ending) for ending in endings]
-        if holder := item.reserved_by:
-            if holder != item.job:
-                continue
-        elif all(there) and item.made_by == item.job:
-            item = replace(item, finished=True)
-        elif any(there):
-            continue
-        taken.update(names)
-        return item
+        names = [fold(base + ending) for ending in (*settings.endings(item.clip), ".unfinished")]
+        if not taken.intersection(names) and (state := item.state(settings)) != "taken":
+            taken.update(names)
+            return replace(item, finished=state == "finished")
     raise AssertionError

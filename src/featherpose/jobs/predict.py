@@ -7,16 +7,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from featherpose.errors import FeatherposeError, unknown
-from featherpose.files import naming, numbered
+from featherpose.errors import FeatherposeError, counted, unknown
+from featherpose.files import SCRATCH, check_folder, naming, numbered, owning
 from featherpose.formats import coco, openpose
+from featherpose.formats.people import MOST_PEOPLE
 from featherpose.formats.results import read_results
 from featherpose.inference.runtime import available_cores
 from featherpose.jobs import pictures
 from featherpose.jobs.clips import predict_clip
 from featherpose.jobs.outputs import FORMATS, Item, Settings
 from featherpose.jobs.plan import plan
-from featherpose.media.timing import Span
+from featherpose.media.timing import Span, check_fps
 from featherpose.model import Model, load
 from featherpose.poses import Poses
 from featherpose.progress import progress_bar, say
@@ -35,6 +36,7 @@ def predict(
     fps: float | None,
     start: float | None,
     end: float | None,
+    people: Sequence[int],
     track: bool,
     show: bool,
     threads: int | None,
@@ -55,11 +57,16 @@ def predict(
         ),
         draw=draw,
         smooth=smooth,
-        fps=30.0 if fps is None else fps,
+        fps=check_fps(fps),
         start=start,
         end=end,
+        people=tuple(sorted(set(people))),
     )
     Span.checked(start, end)
+    if people and not wanted & {"dlc", "openpose"}:
+        raise FeatherposeError("--person chooses whom --format dlc and openpose hold. Add either.")
+    if len(settings.people) > MOST_PEOPLE:
+        raise FeatherposeError(f"--person takes up to {MOST_PEOPLE} ids.")
     failed = 0
 
     def fail(error: FeatherposeError) -> None:
@@ -67,14 +74,21 @@ def predict(
         failed += 1
         say(str(error))
 
-    if out.exists() and not out.is_dir():
-        raise FeatherposeError(f"{out}: is a file, and --out takes a folder")
+    check_folder(out)
     with naming(out):
         items = plan(sources, out, loaded, settings, track or fps is not None, fail)
-    if items and not any(item.clip for item in items) and ("dlc" in wanted or show):
-        raise FeatherposeError("--format dlc and --show are for clips. For frames, add --track.")
+    for_clips = {
+        "--format dlc": "dlc" in wanted,
+        "--show": show,
+        "--start": start is not None,
+        "--end": end is not None,
+        "--person": people,
+    }
+    asked = [option for option, given in for_clips.items() if given]
+    if asked and items and not any(item.clip for item in items):
+        raise FeatherposeError(f"{asked[0]} is for clips. For a folder of frames, add --track.")
     if finished := sum(item.finished for item in items):
-        say(f"Skipping {finished:,} inputs that this model and these settings finished in {out}.")
+        say(f"Skipping {counted(finished, 'input')} that these settings have finished in {out}.")
 
     todo = [item for item in items if not item.finished and not item.clip]
     remote = pictures.RemoteModel(
@@ -97,14 +111,19 @@ def predict(
             else:
                 _announce(item, f"{outcome} found", out, settings)
     if "coco" in wanted and (stills := [item for item in items if not item.clip]):
-        print(_write_coco(stills, out))
+        try:
+            print(_write_coco(stills, out))
+        except FeatherposeError as error:
+            fail(error)
 
     for item in items:
         if item.clip and not item.finished:
             try:
-                _announce(item, predict_clip(loaded, settings, item, show), out, settings)
-            except FeatherposeError as error:
-                fail(error)
+                summary = predict_clip(loaded, settings, item, show)
+            except Exception as error:  # whatever one clip does to a decoder, the others go on
+                fail(item.failure(error))
+            else:
+                _announce(item, summary, out, settings)
     return failed
 
 
@@ -135,11 +154,13 @@ def _write_coco(items: list[Item], out: Path) -> Path:
 
     def records() -> Iterator[dict[str, Any]]:
         for item, id in zip(items, ids, strict=True):
-            if item.results.exists() and not item.reserved_by:
+            if item.made_by == item.job:
                 [frame] = read_results(item.results)
                 yield from coco.records(frame.poses, id, file_name=Path(item.source).as_posix())
 
-    draft = out / f".coco-results-{os.getpid()}.json"
-    coco.write_records(draft, records())
-    names = (out / f"{name}.json" for name in numbered("coco-results"))
-    return draft.replace(next(p for p in names if not p.exists() or filecmp.cmp(p, draft, False)))
+    with owning(out, "coco-results"), naming(out):
+        draft = out / f"{SCRATCH}coco-results.json"
+        coco.write_records(draft, records())
+        names = (out / f"{name}.json" for name in numbered("coco-results"))
+        free = (p for p in names if not os.path.lexists(p) or filecmp.cmp(p, draft, False))
+        return draft.replace(next(free))

@@ -9,6 +9,7 @@ import cv2
 
 from featherpose.errors import FeatherposeError
 from featherpose.geometry import Array
+from featherpose.media.images import quiet_opencv
 
 
 def camera_number(source: object) -> int | None:
@@ -18,9 +19,8 @@ def camera_number(source: object) -> int | None:
 
 def read_camera(number: int) -> Iterator[tuple[int, float, Array]]:
     """Frames by their index among all that the camera took, and their time of arrival."""
-    level = cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
-    capture = cv2.VideoCapture(number)
-    cv2.utils.logging.setLogLevel(level)
+    with quiet_opencv():
+        capture = cv2.VideoCapture(number)
     if not capture.isOpened():
         raise FeatherposeError(
             f"camera:{number}: cannot be opened. Check that it is plugged in, is not in use, and "

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import cv2
 import numpy as np
 
+from featherpose.errors import FeatherposeError, check_number
 from featherpose.geometry import Array
 from featherpose.media.images import ImageLike, read_image
 from featherpose.poses import KEYPOINT_THRESHOLD, Poses
@@ -28,6 +29,11 @@ def draw(image: ImageLike, poses: Poses, *, min_score: float = KEYPOINT_THRESHOL
 
     A person's left is orange and their right is blue. Points below `min_score` are left out.
     """
+    if not isinstance(poses, Poses):
+        raise FeatherposeError(
+            f"draw takes a picture and Poses, such as frame.poses, not a {type(poses).__name__}."
+        )
+    check_number("min_score", min_score)
     canvas = read_image(image).copy()
     if not len(poses):
         return canvas

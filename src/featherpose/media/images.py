@@ -9,14 +9,18 @@ import struct
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
+from mmap import ACCESS_READ, mmap
 from pathlib import Path
+from typing import IO, BinaryIO
 
+import cv2
 import numpy as np
 from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 
 from featherpose.errors import FeatherposeError
-from featherpose.files import PathLike, atomic, naming
+from featherpose.files import PathLike, check_path, naming, write_bytes
 from featherpose.geometry import Array, Size
+from featherpose.media.levels import Levels
 
 ImageLike = PathLike | Image.Image | Array
 
@@ -26,10 +30,12 @@ SAMPLE = Path(__file__).with_name("sample.jpg")
 MAX_PIXELS = 256_000_000
 PICTURE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif", ".avif", ".ppm"}
-    | {".pgm", ".heic", ".heif"}
+    | {".pgm", ".heic", ".heif", ".hif", ".apng"}
 )
 # Pillow's other readers include some that start outside programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "AVIF", "PPM")
+_HEIF_BRANDS = (b"ftyphei", b"ftyphev", b"ftypmif", b"ftypmsf")
+_TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _TURNS: dict[object, Image.Transpose] = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -46,14 +52,19 @@ def is_picture(path: Path) -> bool:
     return path.suffix.lower() in PICTURE_SUFFIXES
 
 
-def read_image(source: ImageLike) -> Array:
-    """A path, a PIL image or an array, as an upright (H, W, 3) RGB uint8 array."""
+def read_image(source: ImageLike, levels: Levels | None = None) -> Array:
+    """A path, a PIL image or an array, as an upright (H, W, 3) RGB uint8 array.
+
+    Samples of more than 8 bits are scaled by `levels`, or else by their own range.
+    """
     if isinstance(source, np.ndarray):
         return _from_array(source)
     if isinstance(source, Image.Image):
-        with _decoding(getattr(source, "filename", "") or "The PIL image"):
-            return _as_shown(_upright(source))
-    return read_reduced(source, None)[0]
+        with decoding(name := getattr(source, "filename", "") or "The PIL image"):
+            check_size(name, source.size)
+            return as_shown(source, levels)
+    with opened(source) as image:
+        return as_shown(image, levels)
 
 
 def read_reduced(path: PathLike, long_side: int | None) -> tuple[Array, Size]:
@@ -61,24 +72,27 @@ def read_reduced(path: PathLike, long_side: int | None) -> tuple[Array, Size]:
 
     A JPEG is decoded at 1/2, 1/4 or 1/8 of its size if that leaves `long_side` pixels or more.
     """
-    with _opened(path) as image:
+    with opened(path) as image:
         size = _upright_size(image)
         if long_side is not None:
             width, height = (max(1, side * long_side // max(size)) for side in image.size)
             image.draft(None, (width, height))
-        return _as_shown(_upright(image)), size
+        return as_shown(image), size
 
 
 def picture_size(path: PathLike) -> Size:
     """The upright width and height of a file."""
-    with _opened(path) as image:
+    with opened(path) as image:
         return _upright_size(image)
 
 
 def write_image(path: Path, image: Array) -> None:
     """Save an RGB array in the format that the suffix names. It carries no metadata."""
-    with atomic(path) as temporary:
-        Image.fromarray(image).save(temporary, quality=92, subsampling=0)
+    # Given a file, Pillow's JPEG encoder takes a write that the disk cut short for a whole one.
+    content = io.BytesIO()
+    content.name = path.name
+    Image.fromarray(image).save(content, quality=92, subsampling=0)
+    write_bytes(path, content.getvalue())
 
 
 def _from_array(array: Array) -> Array:
@@ -90,7 +104,7 @@ def _from_array(array: Array) -> Array:
     check_size("The array", (array.shape[1], array.shape[0]))
     if channels == 3:
         return np.ascontiguousarray(array)
-    return _as_shown(Image.fromarray(array.reshape(array.shape[:2]) if channels == 1 else array))
+    return _in_srgb(Image.fromarray(array.reshape(array.shape[:2]) if channels == 1 else array))
 
 
 def check_size(name: object, size: Size) -> None:
@@ -113,40 +127,113 @@ def _without_pillows_limit() -> Iterator[None]:
 
 
 @contextmanager
-def _decoding(name: object) -> Iterator[None]:
+def decoding(name: object) -> Iterator[None]:
+    """Turn what Pillow's readers raise into one line that names the picture."""
     try:
         yield
-    except (OSError, ValueError, SyntaxError, EOFError) as error:
-        raise FeatherposeError(f"{name}: the picture is truncated or damaged ({error})") from error
+    except (
+        *(OSError, ValueError, SyntaxError, EOFError, RuntimeError, TypeError, LookupError),
+        *(struct.error, Image.DecompressionBombError),
+    ) as error:
+        detail = " ".join(str(error).split())
+        raise FeatherposeError(f"{name}: the picture is truncated or damaged ({detail})") from error
 
 
 @contextmanager
-def _opened(path: PathLike) -> Iterator[Image.Image]:
+def opened(path: PathLike) -> Iterator[Image.Image]:
+    """A picture file, of which only the header has been read."""
     if not isinstance(path, str | os.PathLike):
         raise FeatherposeError(
             f"Expected a path, a PIL image or an RGB array, but got {type(path).__name__}."
         )
-    with naming(path), open(path, "rb") as file, _decoding(path):
+    with naming(path), open(check_path("image", path), "rb") as file, decoding(path):
         start = file.read(12)
         try:
             with _without_pillows_limit():
-                image = Image.open(file, formats=_FORMATS)
+                image: Image.Image = Image.open(file, formats=_FORMATS)
         except UnidentifiedImageError:
-            raise FeatherposeError(f"{path}: {_why_unreadable(start)}") from None
+            image = _open_other(path, file, start)
         check_size(path, image.size)
-        # TIFF checks the limit again as it loads.
-        with image, _without_pillows_limit() if image.format == "TIFF" else nullcontext():
+        with image:
             yield image
 
 
-def _why_unreadable(start: bytes) -> str:
+def _open_other(path: PathLike, file: BinaryIO, start: bytes) -> Image.Image:
+    """The pictures that Pillow has no reader for."""
+    file.seek(0)
+    if start[4:11] in _HEIF_BRANDS:
+        from pi_heif import HeifImageFile
+
+        return HeifImageFile(file)
+    if start.startswith(_TIFF_STARTS) and (pages := _opencv_pages(file, 0, 2)):
+        if len(pages) > 1:
+            raise FeatherposeError(
+                f"{path}: a stack of {pages[0].dtype} samples in this layout is not read. Save it "
+                "with 8 or 16 bits, or as 32-bit grey."
+            )
+        return Image.fromarray(Levels.of(pages).apply(pages[0]))
     if not start:
-        return "the file is empty"
-    if start[4:11] in (b"ftyphei", b"ftypmif"):
-        return "HEIC is not read; export it as JPEG, or run: heif-convert photo.heic photo.jpg"
-    if start.startswith((b"\xff\xd8", b"\x89PNG", b"II*\0", b"MM\0*")):
-        return "the picture is truncated or damaged"
-    return f"not a picture in a format that we read ({', '.join(_FORMATS)})"
+        raise FeatherposeError(f"{path}: the file is empty")
+    if start.startswith((b"\xff\xd8", b"\x89PNG", *_TIFF_STARTS)):
+        raise FeatherposeError(f"{path}: the picture is truncated or damaged")
+    raise FeatherposeError(
+        f"{path}: not a picture in a format that we read ({', '.join(_FORMATS)}, HEIC)"
+    )
+
+
+def _opencv_pages(file: IO[bytes], first: int, count: int) -> list[Array]:
+    """Grey or RGB at full depth, where Pillow keeps only the high byte, or reads nothing."""
+    flags = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR | cv2.IMREAD_IGNORE_ORIENTATION
+    with quiet_opencv(), suppress(cv2.error), mmap(file.fileno(), 0, access=ACCESS_READ) as content:
+        span = first, first + count
+        pages = cv2.imdecodemulti(np.frombuffer(content, np.uint8), flags, None, span)[1]
+        return [page if page.ndim == 2 else page[..., 2::-1] for page in pages or ()]
+    return []
+
+
+@contextmanager
+def quiet_opencv() -> Iterator[None]:
+    level = cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
+    try:
+        yield
+    finally:
+        cv2.utils.logging.setLogLevel(level)
+
+
+def deep_values(image: Image.Image) -> Array | None:
+    """The samples of a picture that has more than 8 bits, before it is loaded."""
+    if image.mode.startswith(("I", "F")):
+        _load(image)
+        return np.asarray(image)
+    tiles = getattr(image, "tile", None)
+    if tiles and image.mode == "RGB" and ";16" in str(tiles[0].args) and image.format != "BMP":
+        file = image.fp  # type: ignore[attr-defined]
+        if isinstance(file, io.BufferedReader) and "transparency" not in image.info:
+            pages = _opencv_pages(file, image.tell(), 1)
+            return pages[0] if pages and pages[0].dtype == np.uint16 else None
+    return None
+
+
+def as_shown(image: Image.Image, levels: Levels | None = None) -> Array:
+    """The current frame of an opened picture, as `read_image` gives it."""
+    if (deep := deep_values(image)) is None:
+        _load(image)
+        shown, turn = image, _TURNS.get(_orientation(image))
+    else:
+        values = (levels or Levels.of([deep])).apply(deep)
+        if "transparency" in image.info:
+            values[deep == image.info["transparency"]] = 255
+        shown = Image.fromarray(values)
+        shown.info["icc_profile"] = image.info.get("icc_profile")
+        turn = None if image.format == "TIFF" else _TURNS.get(_orientation(image))
+    # Pillow's `exif_transpose` also rewrites the other tags, and fails on ill-typed ones.
+    return _in_srgb(shown if turn is None else shown.transpose(turn))
+
+
+def _load(image: Image.Image) -> None:
+    # TIFF checks the limit again as it loads.
+    with _without_pillows_limit() if image.format == "TIFF" else nullcontext():
+        image.load()
 
 
 def _orientation(image: Image.Image) -> object:
@@ -155,23 +242,14 @@ def _orientation(image: Image.Image) -> object:
     return None
 
 
-def _upright(image: Image.Image) -> Image.Image:
-    """Pillow's `exif_transpose` also rewrites the other tags, and fails on ill-typed ones."""
-    image.load()
-    turn = _TURNS.get(_orientation(image))
-    return image if turn is None else image.transpose(turn)
-
-
 def _upright_size(image: Image.Image) -> Size:
     # Pillow turns a TIFF itself, and reports the turned size.
     sideways = image.format != "TIFF" and _orientation(image) in (5, 6, 7, 8)
     return (image.height, image.width) if sideways else image.size
 
 
-def _as_shown(image: Image.Image) -> Array:
+def _in_srgb(image: Image.Image) -> Array:
     profile = image.info.get("icc_profile")
-    if image.mode.startswith(("I", "F")):
-        image = _to_eight_bits(image)
     if image.has_transparency_data:
         coloured = image.convert("RGBA")
         image = Image.new("RGB", image.size, "white")
@@ -183,14 +261,3 @@ def _as_shown(image: Image.Image) -> Array:
                 srgb = ImageCms.createProfile("sRGB")
                 image = ImageCms.profileToProfile(image, embedded, srgb, outputMode="RGB") or image
     return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
-
-
-def _to_eight_bits(image: Image.Image) -> Image.Image:
-    """Scale deep grey, which Pillow's own conversion would clip to white."""
-    deep = np.asarray(image)
-    if image.mode == "F":
-        return Image.fromarray((deep * (255 if deep.max() <= 1 else 1)).clip(0, 255).astype("u1"))
-    grey = (deep >> 8).clip(0, 255).astype(np.uint8)
-    if "transparency" in image.info:
-        grey[deep == image.info["transparency"]] = 255
-    return Image.fromarray(grey)

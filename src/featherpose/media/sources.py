@@ -1,31 +1,53 @@
 """Every kind of clip, as one stream of (index, seconds, RGB picture)."""
 
-import math
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
-from featherpose.errors import FeatherposeError
-from featherpose.files import PathLike, visible_files
+import numpy as np
+from PIL import Image
+
+from featherpose.errors import FeatherposeError, check_number
+from featherpose.files import PathLike, check_path
 from featherpose.geometry import Array
+from featherpose.media import images, picture_clips
 from featherpose.media.camera import camera_number, read_camera
-from featherpose.media.images import ImageLike, is_picture, read_image
-from featherpose.media.timing import Span
+from featherpose.media.images import ImageLike
+from featherpose.media.timing import DEFAULT_FPS, Clock, Span, Timed, check_fps
+from featherpose.progress import say
 
 Source = PathLike | Iterable[ImageLike | tuple[ImageLike, float]]
-Picture = TypeVar("Picture")
-Timed = Iterator[tuple[int, float, Picture]]
 Frames = Timed[Array]
 
 VIDEO_SUFFIXES = frozenset(
-    {".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".wmv", ".flv", ".mpg", ".mpeg", ".ts"}
-    | {".mts", ".m2ts", ".3gp", ".ogv", ".mxf", ".h264"}
+    {".mp4", ".m4v", ".mov", ".qt", ".3gp", ".3g2", ".f4v", ".lrv", ".lrf", ".insv", ".mj2"}
+    | {".mkv", ".webm", ".avi", ".divx", ".wmv", ".asf", ".wtv", ".flv", ".ogv", ".ogm", ".mxf"}
+    | {".mpg", ".mpeg", ".mpe", ".vob", ".vro", ".ts", ".mts", ".m2ts", ".m2t", ".tod", ".dav"}
+    | {".dv", ".dif", ".rm", ".rmvb", ".nut", ".y4m", ".ivf", ".amv", ".cine", ".ser"}
+    | {".h264", ".264", ".avc", ".h265", ".265", ".hevc", ".m1v", ".m2v", ".mjpeg", ".mjpg"}
 )
 
 
 def is_video(path: Path) -> bool:
-    return path.suffix.lower() in VIDEO_SUFFIXES
+    """Whether a file that lies in a folder is a clip: a video, an animation or a TIFF stack."""
+    return path.suffix.lower() in VIDEO_SUFFIXES or picture_clips.is_animated(path)
+
+
+def is_clip(path: Path) -> bool:
+    """The same for a file that the user named, which is a clip if FFmpeg plays it."""
+    if images.is_picture(path) or path.suffix.lower() in VIDEO_SUFFIXES:
+        return is_video(path)
+    with suppress(FeatherposeError), images.opened(path):
+        return False
+    with suppress(FeatherposeError):
+        from featherpose.media.video_file import open_video
+
+        container, stream = open_video(path)
+        with container:
+            return stream.width > 0
+    return False
 
 
 def is_live(source: Source) -> bool:
@@ -33,71 +55,88 @@ def is_live(source: Source) -> bool:
     return not isinstance(source, str | os.PathLike) or camera_number(source) is not None
 
 
+def describe_clip(source: PathLike, fps: float | None, retime: bool) -> tuple[Clock, int | None]:
+    """The clock of `read_frames`, and the number of frames if a header gives it."""
+    path, count = Path(source), None
+    if camera_number(source) is not None:
+        return Clock("arrival", DEFAULT_FPS), None
+    if path.is_dir():
+        clock = Clock("guessed", DEFAULT_FPS)
+    elif picture_clips.is_animated(path):
+        clock = picture_clips.animation_clock(path)
+    else:
+        from featherpose.media.video_file import clock_of, open_video
+
+        container, stream = open_video(path)
+        with container:
+            clock, count = clock_of(container, stream), stream.frames or None
+    if fps is not None and (retime or clock.kind == "guessed"):
+        return Clock("fps", fps), count
+    return clock, count
+
+
 def read_frames(
-    source: Source, fps: float | None = None, start: float | None = None, end: float | None = None
+    source: Source,
+    fps: float | None = None,
+    start: float | None = None,
+    end: float | None = None,
+    *,
+    retime: bool = False,
 ) -> Frames:
-    """The frames from `start` up to `end` seconds, with the whole clip's indices and times."""
-    span, fps = Span.checked(start, end), 30.0 if fps is None else fps
-    if not 0 < fps < math.inf:
-        raise FeatherposeError(f"fps must be above 0, but is {fps}.")
+    """The frames from `start` up to `end` seconds, with the whole clip's indices and times.
+
+    `fps` times frames that have no time of their own, and with `retime` those of any file.
+    """
+    span, fps = Span.checked(start, end), check_fps(fps)
     if not isinstance(source, str | os.PathLike):
-        return _within(_read_iterable(source, fps), span, "The clip")
+        _check_frames(source)
+        return span.of(_read_iterable(source, fps or DEFAULT_FPS), "The clip")
     if (number := camera_number(source)) is not None:
-        return _within(read_camera(number), span, source)
-    if Path(source).is_dir():
-        return _read_folder(Path(source), fps, span)
-    from featherpose.media.video_reader import read_video
-
-    return read_video(Path(source), span)
+        return span.of(read_camera(number), source)
+    return _read_path(check_path("source", source), span, fps, retime)
 
 
-def frame_files(folder: Path) -> list[Path]:
-    """The pictures of a folder of frames, in natural order."""
-    paths = [path for path in visible_files(folder) if is_picture(path)]
-    paths = [path for path in paths if path.parent == folder] or paths
-    if not paths:
-        raise FeatherposeError(f"{folder}: holds no pictures")
-    if len({path.parent for path in paths}) > 1:
+def _read_path(path: Path, span: Span, fps: float | None, retime: bool) -> Frames:
+    clock = describe_clip(path, fps, retime)[0]
+    if clock.note:
+        say(f"{path}: {clock.note}")
+    if path.is_dir():
+        yield from picture_clips.read_folder(path, span, clock)
+    elif picture_clips.is_animated(path):
+        yield from picture_clips.read_animation(path, span, clock)
+    else:
+        from featherpose.media.video_reader import read_video
+
+        yield from read_video(path, span, clock)
+
+
+def _check_frames(frames: object) -> None:
+    # Three axes are a stack of grey frames, unless the last is as short as a pixel's channels.
+    if isinstance(frames, Image.Image) or (
+        isinstance(frames, np.ndarray)
+        and frames.dtype.kind in "uif"
+        and (frames.ndim == 2 or (frames.ndim == 3 and frames.shape[2] <= 4))
+    ):
         raise FeatherposeError(
-            f"{folder}: has pictures in several folders. Give one clip's folder."
+            "track takes a clip, but got one picture. Call model(picture), or give frames one at a "
+            "time to model.tracker().update."
         )
-    return paths
-
-
-def _within(frames: Timed[Picture], span: Span, name: object) -> Timed[Picture]:
-    time, given = None, False
-    for index, time, image in frames:
-        if span.is_late(time):
-            break
-        if not span.is_early(time):
-            given = True
-            yield index, time, image
-    if time is not None and not given:
-        raise span.missed(name, time)
+    scalar = isinstance(frames, np.ndarray) and not frames.ndim
+    if scalar or not isinstance(frames, Iterable) or isinstance(frames, bytes | Mapping):
+        raise FeatherposeError(
+            f'Cannot track a {type(frames).__name__}. Give a path, "camera:0" or frames.'
+        )
 
 
 def _read_iterable(frames: Iterable[ImageLike | tuple[ImageLike, float]], fps: float) -> Frames:
-    if not isinstance(frames, Iterable):
-        raise FeatherposeError(f'Cannot track {frames!r}. Give a path, "camera:0" or frames.')
+    levels = None
+    if isinstance(frames, Sequence):
+        pictures = (frame[0] if isinstance(frame, tuple) and frame else frame for frame in frames)
+        paths = [picture for picture in pictures if isinstance(picture, str | os.PathLike)]
+        levels = picture_clips.shared_levels([partial(images.opened, path) for path in paths])
     for index, frame in enumerate(frames):
-        image, time = frame if isinstance(frame, tuple) else (frame, index / fps)
-        yield index, time, read_image(image)
-
-
-def _read_folder(folder: Path, fps: float, span: Span) -> Frames:
-    lost, shape = [], None
-    files = ((index, index / fps, path) for index, path in enumerate(frame_files(folder)))
-    for index, time, path in _within(files, span, folder):
-        try:
-            image = read_image(path)
-            shape = shape or image.shape
-            if image.shape != shape:
-                raise FeatherposeError(
-                    f"{path}: is not {shape[1]}x{shape[0]}, as the first frame is"
-                )
-        except FeatherposeError as error:
-            lost.append(str(error))
-        else:
-            yield index, time, image
-    if lost:
-        raise FeatherposeError("\n".join(lost))
+        pair = frame if isinstance(frame, tuple) else (frame, index / fps)
+        if len(pair) != 2:
+            raise FeatherposeError(f"Frame {index} must be a picture, or (picture, seconds).")
+        time = check_number(f"The time of frame {index}, in seconds,", pair[1])
+        yield index, time, images.read_image(pair[0], levels)

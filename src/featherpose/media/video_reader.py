@@ -1,202 +1,253 @@
-"""Decoding a video file as a player shows it: upright, with square pixels, on its own clock."""
+"""Decoding a video file, or a part of it, and accounting for every frame that is lost."""
 
-import heapq
-from collections.abc import Iterator
-from fractions import Fraction
+from collections import deque
+from collections.abc import Callable, Iterator
+from itertools import chain, islice
 from pathlib import Path
+from typing import NamedTuple
 
+# isort: split  (after video_file, which says how to install PyAV)
+import av
 import numpy as np
+from av.container import InputContainer
+from av.format import Flags
+from av.video.frame import PictureType
 
-from featherpose.errors import FeatherposeError, require_extra
-from featherpose.files import naming
-from featherpose.geometry import Array, Size
-from featherpose.media.images import check_size
-from featherpose.media.timing import Span
+from featherpose.errors import FeatherposeError, counted
+from featherpose.geometry import Array
+from featherpose.media import video_file
+from featherpose.media.timeline import REORDER, Gaps, Slot, Timeline
+from featherpose.media.timing import Clock, Span
+from featherpose.media.video_pixels import Screen
+from featherpose.progress import say
 
-require_extra("video", "av")
-
-import av  # noqa: E402
-from av.container import InputContainer  # noqa: E402
-from av.video.reformatter import VideoReformatter  # noqa: E402
-
-
-def open_video(path: Path) -> tuple[InputContainer, av.VideoStream]:
-    with naming(path):
-        if path.stat().st_size == 0:
-            raise FeatherposeError(f"{path}: the file is empty")
-    try:
-        # A playlist in disguise must not reach the network.
-        container = av.open(
-            str(path.resolve()), options={"protocol_whitelist": "file"}, metadata_errors="ignore"
-        )
-    except av.FFmpegError as error:
-        raise FeatherposeError(
-            f"{path}: not a video, or too damaged to open ({error.strerror}). If it was cut off, "
-            "copy it again."
-        ) from error
-    for stream in container.streams.video:
-        if stream.codec_context and not stream.disposition & av.stream.Disposition.attached_pic:
-            return container, stream
-    container.close()
-    raise FeatherposeError(f"{path}: has no video stream. Give a video file, or a picture.")
+_AHEAD = 2 * REORDER  # packets that are read before they are decoded
+_MOST_HELD = 1000  # packets that are kept while looking for a later key frame to start from
+_MOST_OVERHEAD = 64  # bytes between two packets of an unharmed Matroska or FLV file
+_SILENT_FORMATS = ("mpegts", "mpeg", "asf")  # which may lose whole packets and leave no sign
 
 
-def start_time(stream: av.VideoStream) -> Fraction:
-    """The timestamp that counts as 0 seconds."""
-    return (stream.start_time or 0) * Fraction(stream.time_base or 0)
-
-
-def count_frames(path: Path) -> int | None:
-    """The number of frames, if the header gives it."""
-    container, stream = open_video(path)
+def read_video(path: Path, span: Span, clock: Clock) -> Iterator[tuple[int, float, Array]]:
+    """Give every frame of `span` that can be decoded, then raise if any were lost or damaged."""
+    container, stream = video_file.open_video(path)
     with container:
-        return stream.frames or None
-
-
-class _Losses:
-    """Accounts for every packet, so that frames keep their true index and none goes missing."""
-
-    def __init__(self, in_decoding_order: bool) -> None:
-        self.in_decoding_order = in_decoding_order  # AVI stamps packets so, and not as shown
-        self.failed: set[int | None] = set()
-        self.pending: list[int] = []  # timestamps that have gone into the decoder
-        self.packets = self.lost = self.damaged = self.errors = self.passed = 0
-        self.end = self.video_end = 0.0  # of what was read, in the file's seconds
-
-    def saw(self, packet: av.Packet, is_video: bool) -> None:
-        stamp = packet.dts if packet.pts is None or self.in_decoding_order else packet.pts
-        if stamp is not None and packet.time_base:
-            end = float((stamp + (packet.duration or 0)) * packet.time_base)
-            self.end = max(self.end, end)
-            self.video_end = max(self.video_end, end) if is_video else self.video_end
-        if is_video and packet.size:
-            self.packets += 1
-            self.errors += packet.is_corrupt
-            if stamp is not None and not packet.is_discard:
-                heapq.heappush(self.pending, stamp)
-
-    def skipped_before(self, frame: av.VideoFrame) -> int:
-        """How many frames before this one never came out."""
-        skipped = 0
-        if self.in_decoding_order:
-            frame.pts = min(set(self.pending) - self.failed, default=None)
-        while self.pending and frame.pts is not None and self.pending[0] <= frame.pts:
-            skipped += heapq.heappop(self.pending) < frame.pts
-        self.damaged += frame.is_corrupt
-        return skipped
-
-
-def read_video(path: Path, span: Span) -> Iterator[tuple[int, float, Array]]:
-    """Give every frame that can be decoded, and then raise if any were lost or damaged."""
-    container, stream = open_video(path)
-    with container:
-        losses, converter = _Losses(container.format.name == "avi"), VideoReformatter()
-        period, origin = float(1 / (stream.guessed_rate or 30)), start_time(stream)
-        index, time, shown, size = -1, -period, 0, None
-        given = False
-        for frame in _decode(container, stream, losses, float(origin) + span.start):
-            # A packet with no frame is normal between the two fields of interlaced video, and
-            # before the first key frame of a recording.
-            skipped = losses.skipped_before(frame)
-            skipped *= bool(losses.errors or (shown and not frame.interlaced_frame))
-            losses.lost += skipped
-            index += 1 + skipped + losses.passed
-            losses.passed = 0
-            stamp = (
-                None if frame.pts is None else float(frame.pts * (frame.time_base or 0) - origin)
-            )
-            time = stamp if stamp is not None and stamp > time else time + period
-            # As in a player, a stream that changes its resolution keeps its first size.
-            size = size or (round(frame.width * (stream.sample_aspect_ratio or 1)), frame.height)
-            check_size(path, size)
+        packets, screen = _Packets(container, stream), Screen(path)
+        index, time = -1, None
+        given = lost = unseen = missing = damaged = errors = 0
+        # A frame's index may exceed its packet's number by as much as frames are reordered.
+        slots = _decode(packets, lambda s: span.is_early(clock.time(s.number + REORDER, s.time)))
+        for slot in slots:
+            stamp = clock.time(slot.index, slot.time)
+            time = stamp if time is None or stamp > time else time + 1 / clock.rate
+            frame, slot.frame = slot.frame, None
+            skipped, index = slot.index - index - 1, slot.index
             if span.is_late(time):
                 break
-            shown += 1
-            if not span.is_early(time):
-                given = True
-                yield index, time, _as_shown(frame, size, converter)
-        whole = not span.is_late(time)
-        losses.lost += len(losses.pending) if losses.errors and whole else 0
-        problems = _problems(container, stream, losses, period) if whole or losses.errors else []
-    if not problems and not given and index >= 0:
+            if span.is_early(time):
+                if frame:
+                    screen.note(frame, slot.pixel_aspect)
+                continue
+            errors += slot.failed or slot.broken
+            missing += skipped * (not slot.suspect)
+            unseen += skipped * slot.suspect + (frame is None)
+            if frame:
+                try:
+                    image = screen.show(frame, slot.pixel_aspect)
+                except av.FFmpegError as error:
+                    raise FeatherposeError(
+                        f"{path}: its {frame.format.name} pixels cannot be turned into RGB"
+                    ) from error
+                yield index, time, image
+                given, lost, unseen = given + 1, lost + unseen, 0
+                damaged += frame.is_corrupt
+        lost += unseen if errors else 0  # some codecs end on a packet that holds no frame
+        problems = [f"{counted(lost, 'damaged frame')} could not be decoded"] * bool(lost)
+        problems += [f"{counted(damaged, 'frame')} may mislead, being damaged"] * bool(damaged)
+        if time is None or not span.is_late(time):
+            errors += packets.unreadable
+            problems += packets.cut_off(bool(errors))
+    if missing:
+        say(f"{path}: its timestamps skip {counted(missing, 'frame')}, and so do the indices.")
+    if errors and not problems:
+        problems = ["part of it is damaged"]
+    if time is not None and not (given or unseen or problems):
         raise span.missed(path, time)
-    if problems or not shown:
-        detail = "; ".join(problems) or "it holds no frames"
+    if problems or not given:
         raise FeatherposeError(
-            f"{path}: {detail}. {shown} frames were read, up to {max(time, 0):.2f} s."
+            f"{path}: {'; '.join(problems) or 'it holds no frames'}. "
+            f"Read {counted(given, 'frame')}, up to {max(time or 0, 0):.2f} s."
         )
 
 
-def _decode(
-    container: InputContainer, stream: av.VideoStream, losses: _Losses, start: float
-) -> Iterator[av.VideoFrame]:
-    """Packets before the last key frame that precedes `start` are counted, and not decoded."""
-    held: list[av.Packet] = []
-    seeking = not losses.in_decoding_order and stream.codec_context.field_order < 2
-    try:
-        for packet in container.demux():
-            ours = packet.stream.index == stream.index
-            losses.saw(packet, ours)
-            if ours and packet.size:
-                seeking &= packet.pts is not None and packet.pts * packet.time_base < start
-                if seeking and packet.is_keyframe:
-                    held.clear()
-                    while losses.pending and losses.pending[0] < packet.pts:
-                        losses.passed += 1
-                        heapq.heappop(losses.pending)
-                held.append(packet)
-                while held and not seeking:
-                    yield from _decode_packet(stream, held.pop(0), losses)
-    except av.FFmpegError:
-        losses.errors += 1
-    for packet in held:
-        yield from _decode_packet(stream, packet, losses)
-    for frame in _decode_packet(stream, None, losses):
-        frame.time_base = stream.time_base or Fraction(0)
-        yield frame
+class _Read(NamedTuple):
+    packet: av.Packet
+    broken: bool  # bytes are missing in it, or just before it
 
 
-def _decode_packet(
-    stream: av.VideoStream, packet: av.Packet | None, losses: _Losses
-) -> list[av.VideoFrame]:
-    try:
-        return stream.codec_context.decode(packet)
-    except av.FFmpegError:
-        losses.errors += 1
-        losses.failed.add(packet.dts if packet else None)
+class _Packets:
+    """The video's packets in decoding order, each with its slot on `timeline`."""
+
+    def __init__(self, container: InputContainer, stream: av.VideoStream) -> None:
+        self.container, self.stream, self.unreadable = container, stream, False
+        self._count, self._end, self._video_end = 0, 0.0, 0.0
+        self._format, codec = container.format.name, stream.codec_context
+        self._bare, self._interlaced = video_file.is_bare(container), codec.field_order > 1
+        reads = self._demux()
+        first = list(islice(reads, _AHEAD))
+        self._reads = chain(first, reads)
+        # AVI has no timestamps but its packets' order. Others may stamp only some packets.
+        sparse = self._format != "avi" and (
+            sum(read.packet.pts is None for read in first) > len(first) / 16
+            or (self._format == "mpeg" and codec.name in ("h264", "hevc"))
+        )
+        self._by_pts = self._format != "avi" and not sparse
+        self._origin = video_file.start_time(stream)
+        if sparse and first:
+            self._origin = (first[0].packet.dts or 0) * first[0].packet.time_base
+        rate = (self._interlaced and codec.framerate) or video_file.frame_rate(stream)
+        period = float(1 / rate)
+        stamps = sorted(s for read in first if (s := self._stamp(read.packet)) is not None)
+        steps = [period] if sparse or len(stamps) < 2 else np.diff(stamps)
+        usual = float(np.median(steps))
+        steady = np.mean(np.isclose(steps, usual, rtol=0.1)) >= 0.8
+        if usual > 1.1 * period:  # the header's rate may be that of a finer clock
+            period = usual
+        gaps: Gaps = "never" if "mp4" in self._format else "near damage"
+        if steady and self._format in _SILENT_FORMATS and usual > 0.45 * period:
+            gaps = "always"
+        # Fields, and the frames that VP8 hides, may have packets of their own.
+        shortest = 0.75 if self._interlaced else 0.1 if codec.name == "vp8" else 0
+        self.timeline = Timeline(
+            period,
+            shortest=shortest * float(1 / rate),
+            by_decoder=(self._bare or not self._by_pts) and codec.has_b_frames,
+            joinable=video_file.has_flag(container, Flags.ts_discont),
+            gaps=gaps,
+            jitter=1.5 * period if sparse else 0,
+        )
+
+    def __iter__(self) -> Iterator[tuple[av.Packet, Slot | None]]:
+        """A trimmed clip has packets that it needs but does not show, and they get no slot."""
+        ahead = deque[tuple[av.Packet, Slot | None]]()
+        for packet, broken in self._reads:
+            slot = None
+            if not packet.is_discard:
+                own = self._interlaced and (packet.duration or 0) * packet.time_base
+                duration = float(own or self.timeline.period)
+                slot = self.timeline.add(self._stamp(packet), packet.is_keyframe, duration, broken)
+            ahead.append((packet, slot))
+            if len(ahead) > _AHEAD:
+                yield ahead.popleft()
+        yield from ahead
+
+    def _stamp(self, packet: av.Packet) -> float | None:
+        ticks = packet.pts if self._by_pts else packet.dts
+        if ticks is None or self._bare:
+            return None
+        return float(ticks * packet.time_base - self._origin)
+
+    def _demux(self) -> Iterator[_Read]:
+        """Containers pass over what they cannot read in silence, so look for the signs."""
+        is_avi, packed = self._format == "avi", self._format in ("matroska,webm", "flv")
+        listed = {e.pos + 8: e.timestamp for e in self.stream.index_entries} if is_avi else {}
+        reached, shift, broken = None, 0, False
+        try:
+            for packet in self.container.demux():
+                ours = packet.stream.index == self.stream.index
+                if packed and packet.pos is not None:
+                    broken |= reached is not None and packet.pos - reached > _MOST_OVERHEAD
+                    reached = max(reached or 0, packet.pos) + packet.size
+                if ours and is_avi and packet.dts is not None:
+                    # It counts only the packets that it finds, but its index knows them all.
+                    true = listed.get(packet.pos or 0, packet.dts + shift)
+                    broken |= true - packet.dts != shift
+                    shift, packet.dts = true - packet.dts, true
+                ticks = packet.dts if packet.pts is None or is_avi else packet.pts
+                if ticks is not None and packet.time_base:
+                    end = float((ticks + (packet.duration or 0)) * packet.time_base)
+                    self._end = max(self._end, end)
+                    self._video_end = max(self._video_end, end) if ours else self._video_end
+                if ours and packet.size:
+                    self._count += 1
+                    yield _Read(packet, broken or packet.is_corrupt)
+                    broken = False
+        except (av.FFmpegError, IndexError):  # the latter, where damage seems to add a stream
+            self.unreadable = True
+
+    def cut_off(self, errors: bool) -> list[str]:
+        """What the header promises beyond the packets, once all have been read."""
+        stream, period = self.stream, self.timeline.period
+        if stream.frames > self._count and stream.time_base:
+            # Trimmed clips hide frames on purpose, so the count alone proves nothing.
+            ticks = stream.frames if self._format == "avi" else stream.duration or 0
+            end = float(video_file.start_time(stream) + ticks * stream.time_base)
+            if end - self._video_end > 1.5 * period or (errors and self._format != "avi"):
+                return [f"it is cut off, and lacks {counted(stream.frames - self._count, 'frame')}"]
+        elif not stream.frames and not self._bare:
+            missing = (self.container.duration or 0) / av.time_base - self._end
+            if missing > max(0.1, 2.5 * period):
+                return [f"it is cut off, and its last {missing:.1f} s are lost"]
         return []
 
 
-def _problems(
-    container: InputContainer, stream: av.VideoStream, losses: _Losses, period: float
-) -> list[str]:
-    problems = []
-    if losses.lost:
-        problems.append(f"{losses.lost} damaged frames were lost")
-    if losses.damaged:
-        problems.append(f"{losses.damaged} frames are damaged, and may mislead")
-    if stream.frames > losses.packets and stream.time_base:
-        # Trimmed clips hide frames on purpose, so the count alone proves nothing.
-        ticks = stream.frames if container.format.name == "avi" else stream.duration or 0
-        missing = float(start_time(stream) + ticks * stream.time_base) - losses.video_end
-        if missing > 1.5 * period or losses.errors:
-            problems.append(
-                f"it is cut off, and its last {stream.frames - losses.packets} frames are lost"
-            )
-    elif not stream.frames:
-        missing = (container.duration or 0) / av.time_base - losses.end
-        if missing > max(0.1, 2.5 * period):
-            problems.append(f"it is cut off, and its last {missing:.1f} s are lost")
-    return problems or (["part of it is damaged"] if losses.errors else [])
+class _Decoder:
+    """Puts the frames of each packet on the timeline."""
+
+    def __init__(self, stream: av.VideoStream, timeline: Timeline) -> None:
+        self.codec, self._timeline = stream.codec_context, timeline
+        self._first_aspect = self.codec.sample_aspect_ratio
+        self._stated_aspect = stream.sample_aspect_ratio  # the container's overrules the codec's
+        self._sent = deque[Slot](maxlen=4 * REORDER)
+
+    def send(self, packet: av.Packet | None, slot: Slot | None) -> None:
+        codec, timeline = self.codec, self._timeline
+        if packet is not None:
+            packet.pts = slot.number if slot else -1  # by which its frame is known again
+        try:
+            frames, failed = codec.decode(packet), False
+        except av.FFmpegError:
+            frames, failed = [], True
+        if slot:
+            aspect = codec.sample_aspect_ratio
+            aspect = self._stated_aspect if aspect == self._first_aspect else aspect
+            slot.failed, slot.pixel_aspect = failed, float(aspect or 1)
+            self._sent.appendleft(slot)
+            if failed or slot.broken:
+                timeline.damaged(slot, frames_lost=True)
+        for frame in frames:
+            if frame.pict_type == PictureType.B and codec.has_b_frames and not timeline.reordered:
+                timeline.by_decoder = True  # as when a bare stream was copied into a container
+            if own := next((s for s in self._sent if frame.pts in (s.number, None)), None):
+                if frame.is_corrupt:
+                    timeline.damaged(own, frames_lost=False)
+                timeline.place(frame, own, frame.key_frame)
 
 
-def _as_shown(frame: av.VideoFrame, size: Size, converter: VideoReformatter) -> Array:
-    image = converter.reformat(frame, *size, "rgb24").to_ndarray()
-    tag = frame.side_data.get("DISPLAYMATRIX")
-    if tag is not None:
-        # The tag moves (x, y) to (a x + c y, b x + d y), which covers mirrored clips too.
-        a, b, _, c, d = np.frombuffer(bytes(tag), np.int32)[:5].tolist()
-        if abs(b) > abs(a):
-            image, a, d = image.transpose(1, 0, 2), c, b
-        image = image[:: -1 if d < 0 else 1, :: -1 if a < 0 else 1]
-    return np.ascontiguousarray(image)
+def _decode(packets: _Packets, is_early: Callable[[Slot], bool]) -> Iterator[Slot]:
+    """Every slot in showing order. Early packets are counted, and most are never decoded."""
+    timeline, decoder = packets.timeline, _Decoder(packets.stream, packets.timeline)
+    held, seeking, begun = deque[tuple[av.Packet, Slot | None]](), True, False
+    for packet, slot in packets:
+        held.append((packet, slot))
+        seeking &= slot is None or is_early(slot)
+        # The first frame is always decoded, since it sets the size of all.
+        holding = seeking and begun and not timeline.by_decoder
+        # Start one key frame back, as some take until the next to give a whole picture.
+        keys = [s for p, s in held if s and p.is_keyframe] if holding and packet.is_keyframe else []
+        if len(keys) > 1:
+            while (passed := held[0][1]) is not keys[-2]:
+                if passed and passed.broken:
+                    timeline.damaged(passed, frames_lost=False)
+                held.popleft()
+            timeline.skip_to(keys[-2])
+            decoder.codec.flush_buffers()
+            yield from timeline.released()
+        while len(held) > (_MOST_HELD if holding else 0):
+            decoder.send(*held.popleft())
+            for shown in timeline.released():
+                begun |= shown.frame is not None
+                yield shown
+    for packet_and_slot in (*held, (None, None)):
+        decoder.send(*packet_and_slot)
+        yield from timeline.released()
+    yield from timeline.released(final=True)

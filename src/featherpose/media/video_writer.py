@@ -1,7 +1,7 @@
 """Writing H.264 in fragmented MP4, which browsers play and which survives being cut off."""
 
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from fractions import Fraction
 from pathlib import Path
 
@@ -9,9 +9,10 @@ import numpy as np
 
 from featherpose.files import naming
 from featherpose.geometry import Array, Size
-from featherpose.media.video_reader import open_video, start_time
+from featherpose.media.timeline import JUMP_SECONDS
+from featherpose.media.video_file import has_flag, open_video, start_time
 
-import av  # isort: skip  (after video_reader, which says how to install it)
+import av  # isort: skip  (after video_file, which says how to install it)
 from av.video.reformatter import ColorRange, Colorspace, VideoReformatter  # isort: skip
 
 _TICK = Fraction(1, 90_000)
@@ -79,12 +80,10 @@ class VideoWriter:
             self._output.mux(self._video.encode(frame))
 
     def close(self) -> None:
-        with naming(self.path), self._output:
+        with naming(self.path), self._source or nullcontext(), self._output:
             self._write_sound(float(self._tick * _TICK) + self._period)
             for stream in self._output.streams:
                 self._output.mux(stream.encode(None))  # type: ignore[attr-defined]
-        if self._source is not None:
-            self._source.close()
 
     def _write_sound(self, until: float) -> None:
         while self._heard < until and (frame := next(self._sound, None)) is not None:
@@ -95,12 +94,17 @@ class VideoWriter:
         """The source's sound on the video's clock. Damaged stretches are left silent."""
         assert self._source is not None
         resampler = av.AudioResampler("fltp", self._audio.layout, 48_000)
-        last = -1
+        last, shift, expected = -1, 0.0, None
+        joinable = has_flag(self._source, av.format.Flags.ts_discont)
         with suppress(av.FFmpegError):
             for packet in self._source.demux(track):
                 with suppress(av.FFmpegError, ValueError):
                     for frame in (x for raw in packet.decode() for x in resampler.resample(raw)):
-                        start = round(((frame.time or 0) - self._origin) * 48_000)
+                        time = (frame.time or 0) + shift
+                        if joinable and expected and not -0.1 < time - expected < JUMP_SECONDS:
+                            shift, time = shift + expected - time, expected
+                        expected = time + frame.samples / 48_000
+                        start = round((time - self._origin) * 48_000)
                         if start > last:
                             frame.pts, frame.time_base, last = start, Fraction(1, 48_000), start
                             yield frame
