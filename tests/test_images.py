@@ -144,7 +144,7 @@ def test_deep_samples_are_scaled_by_the_range_that_they_use(
     photo, tmp_path, name, dtype, scale, offset
 ):
     plain = photo if "colour" in name else photo[..., 1:2]
-    plain = np.clip(1.3 * plain - 30, 0, 255)
+    plain = np.clip(1.6 * plain - 60, 0, 255)
     deep = (plain * scale + offset).astype(dtype)
     if dtype == "u2":
         deep[0, 0] = 65535  # a hot pixel

@@ -233,7 +233,7 @@ def test_an_owned_folder_counts_as_empty_and_goes_if_it_stays_so(tmp_path):
 
 @pytest.fixture
 def small_job(cli, walker):
-    """A command with every format, for a picture and a clip, and all that it should write."""
+    """A command with every format, for a picture and a clip. It has been run into `whole`."""
     small = Image.fromarray(walker).reduce(2)
     small.save("still.png")
     small.save("clip.gif", save_all=True, append_images=[small.rotate(2)], duration=100)
@@ -245,17 +245,17 @@ def small_job(cli, walker):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("featherpose.formats.angles.MOST_PLOTS", 0)  # they take most of the time
         assert run("whole").code == 0
-        yield run, contents("whole")
+        yield run
 
 
 @settings(max_examples=12, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(data=st.data())
 def test_a_failure_at_any_write_leaves_nothing_wrong_marked_as_finished(small_job, data):
-    run, whole = small_job
+    run, whole = small_job, contents("whole")
     out = tempfile.mkdtemp(dir=".")
-    if data.draw(st.booleans(), "the disk fills"):
-        size = len(whole[data.draw(st.sampled_from(sorted(whole)), "in the file")])
-        with file_size_limit(max(600, size - data.draw(st.integers(1, size), "bytes short"))):
+    if data.draw(st.booleans(), label="the disk fills"):
+        size = len(whole[data.draw(st.sampled_from(sorted(whole)), label="in the file")])
+        with file_size_limit(max(600, size - data.draw(st.integers(1, size), label="bytes short"))):
             result = run(out)
     else:
         countdown, replace = iter(range(data.draw(st.integers(0, len(whole))), -99, -1)), os.replace
@@ -275,7 +275,7 @@ def test_a_failure_at_any_write_leaves_nothing_wrong_marked_as_finished(small_jo
         if f"{name}.unfinished" not in left:
             assert all(left[file] == whole[file] for file in whole if file.startswith(name))
     assert run(out).code == 0
-    assert whole.items() <= contents(out).items()
+    assert contents(out) == whole
 
 
 def test_a_drawing_that_the_disk_cuts_short_is_done_again(cli):
@@ -285,6 +285,15 @@ def test_a_drawing_that_the_disk_cuts_short_is_done_again(cli):
         assert cli("predict", "a.jpg", "--out", "out").code == 1
     assert cli("predict", "a.jpg", "--out", "out").code == 0
     assert contents("out") == contents("whole")
+
+
+def test_a_rerun_spares_corrected_labels_whose_drawing_was_deleted(cli):
+    put("a.jpg")
+    cli("predict", "a.jpg", "--out", "out", "--format", "yolo")
+    Path("out/a.jpg").unlink()
+    Path("out/a.txt").write_text("corrected")
+    assert "a-2.txt" in cli("predict", "a.jpg", "--out", "out", "--format", "yolo").out
+    assert Path("out/a.txt").read_text() == "corrected"
 
 
 def test_our_drawings_are_not_inputs_but_a_photo_beside_its_results_is(cli):

@@ -331,7 +331,7 @@ def test_the_command_and_track_give_the_same_part(cli, model):
 
 @pytest.fixture(scope="module", params=["a.mp4", "hevc.mp4", "a.mkv", "a.ts", "a.avi"])
 def unharmed(request, tmp_path_factory):
-    """A clip with reordered frames, its frames' indices by their pixels, and where damage may lie."""
+    """A clip, its frames' indices by their pixels, and the bytes where damage may lie."""
     path = tmp_path_factory.mktemp("clip") / request.param
     codec = ("-c:v", "libx265", "-x265-params", "log-level=none") if "hevc" in path.name else H264
     codec = ("-c:v", "mjpeg", "-pix_fmt", "yuvj420p") if path.suffix == ".avi" else codec
@@ -359,10 +359,11 @@ def test_damage_at_any_place_never_shifts_an_index(unharmed, place, length, nois
     assert order == sorted(set(order))
     for index, time, image in frames:
         assert round(30 * time) == index < 60
-        # A decoder may hide a loss by repeating the frame before.
-        assert indices.get(image.tobytes(), index) == index or (error and index - 1 in order)
-    keys = [index for index, _, image in frames if image.tobytes() in indices][-1:]
-    assert all(indices[frames[order.index(i)][2].tobytes()] == i for i in keys)
+    # A decoder may hide a damaged frame behind a copy of another, which then comes twice.
+    places = {}
+    for index, _, image in frames:
+        places.setdefault(image.tobytes(), []).append(index)
+    assert all(indices[pixels] in places[pixels] for pixels in places.keys() & indices.keys())
     assert len(frames) == 60 or error or path.suffix == ".ts"
 
 

@@ -30,6 +30,11 @@ def naming(path: PathLike) -> Iterator[None]:
         raise FeatherposeError(f"{path}: {error.strerror or error}") from error
 
 
+def fold(name: str) -> str:
+    """A name as a Windows or macOS disk compares it."""
+    return unicodedata.normalize("NFC", name).casefold()
+
+
 def check_path(name: str, value: object) -> Path:
     """An argument that must be a path."""
     path = os.fspath(value) if isinstance(value, os.PathLike) else value
@@ -47,8 +52,7 @@ def owning(folder: Path, name: str = "") -> Iterator[None]:
     """
     from filelock import FileLock, Timeout  # slow to import, and only writers need it
 
-    same_name = os.fsencode(unicodedata.normalize("NFC", name).casefold())
-    path = folder / f"{SCRATCH}{hashlib.sha256(same_name).hexdigest()[:16]}.lock"
+    path = folder / f"{SCRATCH}{hashlib.sha256(os.fsencode(fold(name))).hexdigest()[:16]}.lock"
     lock, made = FileLock(path, blocking=False), not check_folder(folder)
     with naming(folder):
         folder.mkdir(parents=True, exist_ok=True)

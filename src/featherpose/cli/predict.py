@@ -11,12 +11,7 @@ from featherpose.model import MAX_PEOPLE
 
 
 def predict(
-    sources: Annotated[
-        list[str] | None,
-        Argument(
-            metavar="SOURCE...", help="Pictures, folders, videos, or camera:0.", show_default=False
-        ),
-    ] = None,
+    sources: Annotated[list[str] | None, Argument(metavar="SOURCE", hidden=True)] = None,
     model: ModelName = "default",
     out: Annotated[Path, Option(metavar="FOLDER", help="Where to write.")] = Path(
         "featherpose-out"
@@ -59,7 +54,10 @@ def predict(
         str | None, Option(metavar="ADDRESS", help="A Dask scheduler, to share them further.")
     ] = None,
 ) -> None:
-    """Find poses, and write a drawing and JSON for each input."""
+    """Find poses, and write a drawing and JSON for each input.
+
+    Each SOURCE is a picture, a folder, a video, or camera:0.
+    """
     sources = [str(SAMPLE)] * sample + (sources or [])
     if not sources:
         raise FeatherposeError("Give a picture, a folder, a video or camera:0, or try --sample.")

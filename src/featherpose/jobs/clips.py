@@ -5,6 +5,7 @@ from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import TypeVar
 
@@ -33,7 +34,7 @@ class _Files:
     def __init__(
         self, stack: ExitStack, results: Results, item: Item, clock: Clock, start: float
     ) -> None:
-        self.results, self._slowed = results, clock.slowed
+        self._slowed = clock.slowed
         write_json(item.results, results.opening())
         self._lines = stack.enter_context(item.results.open("a", encoding="utf-8", buffering=1))
         self._table = stack.enter_context(
@@ -72,28 +73,25 @@ def predict_clip(model: Model, settings: Settings, item: Item, show: bool) -> st
     tracker = model.tracker(
         smooth=settings.smooth, min_score=settings.min_score, max_people=settings.max_people
     )
-    files, count, ids = None, 0, set()
-    with ExitStack() as owned:
+    frames = read_frames(item.source, settings.fps, settings.start, settings.end, retime=True)
+    count, ids = 0, set()
+    with ExitStack() as outer:
+        window = outer.enter_context(closing(Window(item.source))) if show else None
+        frames = outer.enter_context(closing(_ahead(frames, not live)))
+        _, start, image = first = next(frames)  # so that what is no clip leaves nothing behind
+        outer.enter_context(item.writing(settings))
+        results = item.new_results(image.shape[1::-1], model.skeleton, settings)
+        results = replace(results, clock=clock.kind)
         try:
             with ExitStack() as stack:
-                window = stack.enter_context(closing(Window(item.source))) if show else None
                 report = stack.enter_context(progress_bar(item.source, total))
-                frames = read_frames(
-                    item.source, settings.fps, settings.start, settings.end, retime=True
-                )
-                frames = stack.enter_context(closing(_ahead(frames, not live)))
-                for frame in track_clip(tracker, frames, live):
-                    image = frame.image
-                    assert image is not None
-                    if files is None:  # only now, so that what is no clip leaves nothing behind
-                        owned.enter_context(item.writing(settings))
-                        results = item.new_results(image.shape[1::-1], model.skeleton, settings)
-                        start = frame.time if settings.start else 0.0
-                        files = _Files(
-                            stack, replace(results, clock=clock.kind), item, clock, start
-                        )
-                        write = _behind(stack, files.write)
-                    drawn = draw(image, frame.poses) if settings.draw or window else image
+                files = _Files(stack, results, item, clock, start if settings.start else 0.0)
+                write = _behind(stack, files.write)
+                for frame in track_clip(tracker, chain([first], frames), live):
+                    drawn = frame.image
+                    assert drawn is not None
+                    if settings.draw or window:
+                        drawn = draw(drawn, frame.poses)
                     write(frame, drawn)
                     count += 1
                     ids.update(table.person_ids(frame))
@@ -103,13 +101,12 @@ def predict_clip(model: Model, settings: Settings, item: Item, show: bool) -> st
                         if not window.open:
                             raise KeyboardInterrupt
         except (FeatherposeError, KeyboardInterrupt) as stop:
-            if not (live and files and isinstance(stop, KeyboardInterrupt)):
+            if not (live and count and isinstance(stop, KeyboardInterrupt)):
                 with suppress(Exception):  # the first problem is the one to report
-                    if files:
-                        item.derive(files.results, settings)
+                    if count:
+                        item.derive(results, settings)
                 raise
-        assert files
-        item.derive(files.results, settings)
+        item.derive(results, settings)
     return f"{counted(count, 'frame')}, {counted(len(ids), 'track')}"
 
 

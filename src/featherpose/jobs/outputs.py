@@ -102,7 +102,9 @@ class Item:
             return "free"
         if self.made_by != self.job:
             return "taken"
-        return "finished" if all(there) and not self.unfinished.exists() else "begun"
+        if self.unfinished.exists():
+            return "begun"
+        return "finished" if all(there) else "taken"  # the user may have edited what is left
 
     @contextmanager
     def writing(self, settings: Settings) -> Iterator[None]:

@@ -11,14 +11,12 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from featherpose.datasets.paths import fold
 from featherpose.errors import FeatherposeError, counted
-from featherpose.files import naming, numbered, visible_files
+from featherpose.files import fold, naming, numbered, visible_files
 from featherpose.jobs.outputs import Item, Settings, is_drawing
 from featherpose.media.camera import camera_number
 from featherpose.media.images import is_picture
-from featherpose.media.picture_clips import frame_files
-from featherpose.media.sources import is_clip, is_video
+from featherpose.media.sources import frame_files, is_clip, is_video
 from featherpose.model import Model
 from featherpose.progress import say
 

@@ -147,6 +147,8 @@ def _announce(item: Item, summary: str, out: Path, settings: Settings) -> None:
 
 def _write_coco(items: list[Item], out: Path) -> Path:
     """One file for all the pictures. An image's id is its name less the suffix, if those differ."""
+    if any(item.unfinished.exists() for item in items):
+        raise FeatherposeError(f"{out}: the COCO file waits for a rerun to finish every picture.")
     stems = [Path(item.source).stem for item in items]
     ids: Sequence[int | str] = [int(stem) if stem.isdecimal() else stem for stem in stems]
     if len(set(ids)) < len(ids):

@@ -15,6 +15,7 @@ from featherpose.geometry import Array
 from featherpose.media import images, picture_clips
 from featherpose.media.camera import camera_number, read_camera
 from featherpose.media.images import ImageLike
+from featherpose.media.picture_clips import frame_files as frame_files
 from featherpose.media.timing import DEFAULT_FPS, Clock, Span, Timed, check_fps
 from featherpose.progress import say
 

@@ -54,7 +54,7 @@ def start_time(stream: av.VideoStream) -> Fraction:
 
 
 def has_flag(container: InputContainer, flag: Flags) -> bool:
-    return bool(int(container.format.flags) & flag.value)
+    return bool(Flags(container.format.flags) & flag)
 
 
 def is_bare(container: InputContainer) -> bool:
