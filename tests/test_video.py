@@ -357,7 +357,7 @@ def test_damage_at_any_place_never_shifts_an_index(unharmed, place, length, nois
     frames, error = read_all(harmed)
     order = [index for index, *_ in frames]
     assert order == sorted(set(order))
-    for index, time, image in frames:
+    for index, time, _ in frames:
         assert round(30 * time) == index < 60
     # A decoder may hide a damaged frame behind a copy of another, which then comes twice.
     places = {}
