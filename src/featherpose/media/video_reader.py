@@ -60,10 +60,11 @@ def read_video(path: Path, span: Span, clock: Clock) -> Iterator[tuple[int, floa
                 yield index, time, image
                 given, lost, unseen = given + 1, lost + unseen, 0
                 damaged += frame.is_corrupt
-        lost += unseen if errors else 0  # some codecs end on a packet that holds no frame
+        whole = time is None or not span.is_late(time)
+        lost += unseen if errors or not whole else 0  # a codec may end on a packet with no frame
         problems = [f"{counted(lost, 'damaged frame')} could not be decoded"] * bool(lost)
         problems += [f"{counted(damaged, 'frame')} may mislead, being damaged"] * bool(damaged)
-        if time is None or not span.is_late(time):
+        if whole:
             errors += packets.unreadable
             problems += packets.cut_off(bool(errors))
     if missing:
