@@ -10,6 +10,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+import psutil
 import pytest
 import torch
 from helpers import TINY, toy_dataset
@@ -17,8 +18,10 @@ from safetensors.torch import load_file
 
 import featherpose
 from featherpose import FeatherposeError
+from featherpose.datasets.dataset import Dataset
 from featherpose.datasets.opening import open_dataset
 from featherpose.evaluation import protocols
+from featherpose.files import owning
 from featherpose.training.config import recipes
 from featherpose.training.config.recipe import NO_AUGMENTATION
 from featherpose.training.config.settings import RunSettings
@@ -259,3 +262,40 @@ def test_mistakes_leave_no_run_behind(toy, cli, arguments, message):
     assert result.code == 1
     assert message in result.err.splitlines()[-1]
     assert not Path("run").exists()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"minutes": "5"},
+        {"epochs": 1.5},
+        {"extra": 3},
+        {"teacher": 3},
+        {"settings": "a"},
+        {"seed": "1"},
+    ],
+)
+def test_arguments_of_the_wrong_type_are_named(toy, tmp_path, options):
+    with pytest.raises(FeatherposeError, match=next(iter(options))):
+        featherpose.train(toy, tmp_path / "run", **options)
+
+
+def test_a_second_command_on_a_run_stops_at_once(toy, tmp_path):
+    with owning(tmp_path / "run"), pytest.raises(FeatherposeError, match="another command"):
+        featherpose.train(toy, tmp_path / "run", samples=8)
+
+
+def test_a_resumed_run_lets_go_of_its_checkpoint(fine_tuned, tmp_path):
+    """Windows cannot replace a file that is still mapped into memory."""
+    path = Path(shutil.copy(fine_tuned / "checkpoints" / "top-down.safetensors", tmp_path))
+    recipe, skeleton = (
+        RunSettings.read(fine_tuned).recipes[1],
+        featherpose.load(fine_tuned).skeleton,
+    )
+    task = TASKS["top-down"](
+        recipe, Dataset("", skeleton, []), init.build(recipe, skeleton, 0, False)
+    )
+    state = loop.State(task.network, recipe)
+    state.load(path)
+    assert state.optimiser.state
+    assert str(path) not in [mapped.path for mapped in psutil.Process().memory_maps()]

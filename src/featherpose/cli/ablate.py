@@ -8,14 +8,18 @@ from featherpose.cli.train import keep_freed_memory
 
 
 def ablate(
-    paper: Annotated[str, Argument(help="ghostpose or bdenet.")],
+    paper: Annotated[str, Argument(metavar="NAME", help="ghostpose or bdenet.")],
     data: Data,
-    out: Annotated[Path, Option(help="The folder for the runs, table and plots.")],
+    out: Annotated[Path, Option(metavar="PATH", help="The folder for the runs, table and plots.")],
     full: Annotated[bool, Option("--full", help="The paper's size, recipe and epochs.")] = False,
-    samples: Annotated[int | None, Option(help="Samples for each row.")] = None,
-    rows: Annotated[str, Option(help="Only these rows, with commas between them.")] = "",
-    seeds: Annotated[int | None, Option(min=1, help="Runs of each row.")] = None,
-    boxes: Annotated[str | None, Option(help="Score on a detector's boxes: COCO results.")] = None,
+    samples: Annotated[int | None, Option(metavar="N", help="Samples for each row.")] = None,
+    rows: Annotated[
+        str, Option(metavar="NAME", help="Only these rows, with commas between them.")
+    ] = "",
+    seeds: Annotated[int | None, Option(min=1, metavar="N", help="Runs of each row.")] = None,
+    boxes: Annotated[
+        str | None, Option(metavar="NAME", help="Score on a detector's boxes: COCO results.")
+    ] = None,
     flip_test: Annotated[bool, Option("--flip-test", help="Score with the flip test.")] = False,
     changes: Changes = None,
     extra: Extra = None,

@@ -13,8 +13,10 @@ from featherpose.media.images import write_image
 
 
 def check(
-    path: Annotated[Path, Argument(help="A dataset: a folder, a YAML, a JSON or a zip.")],
-    out: Annotated[Path, Option(help="The folder for the contact sheet.")] = Path(
+    path: Annotated[
+        Path, Argument(metavar="PATH", help="A dataset: a folder, a YAML, a JSON or a zip.")
+    ],
+    out: Annotated[Path, Option(metavar="PATH", help="The folder for the contact sheet.")] = Path(
         "featherpose-out"
     ),
 ) -> None:

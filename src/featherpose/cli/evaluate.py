@@ -12,15 +12,27 @@ from featherpose.progress import say
 
 def evaluate(
     data: Data,
-    model: Annotated[str | None, Option(help="By default, the default model.")] = None,
-    results: Annotated[Path | None, Option(help="Or a COCO results file to score.")] = None,
-    boxes: Annotated[str | None, Option(help="gt, or a detector's COCO results.")] = None,
+    model: Annotated[
+        str | None, Option(metavar="NAME", help="By default, the default model.")
+    ] = None,
+    results: Annotated[
+        Path | None, Option(metavar="PATH", help="Or a COCO results file to score.")
+    ] = None,
+    boxes: Annotated[
+        str | None, Option(metavar="NAME", help="gt, or a detector's COCO results.")
+    ] = None,
     flip_test: Annotated[
         bool, Option("--flip-test", help="Average with the mirror image.")
     ] = False,
-    split: Annotated[str | None, Option(help="train, val, test or holdout.")] = None,
-    min_score: Annotated[float | None, Option(help="0.02, or 0 for given boxes.")] = None,
-    oks_nms: Annotated[float, Option(min=0, max=1, help="For given boxes; 1 is off.")] = OKS_NMS,
+    split: Annotated[
+        str | None, Option(metavar="NAME", help="train, val, test or holdout.")
+    ] = None,
+    min_score: Annotated[
+        float | None, Option(metavar="X", help="0.02, or 0 for given boxes.")
+    ] = None,
+    oks_nms: Annotated[
+        float, Option(min=0, max=1, metavar="X", help="For given boxes; 1 is off.")
+    ] = OKS_NMS,
     threads: Threads = None,
     backend: Backend = None,
     as_json: Json = False,

@@ -10,30 +10,42 @@ from featherpose.progress import say
 
 
 def train(
-    out: Annotated[Path, Option(help="The run's folder, which then loads as a model.")],
-    data: Annotated[Path | None, Option(help="A folder, a YAML, a JSON or a zip.")] = None,
-    minutes: Annotated[float | None, Option(help="Finish in about this time.")] = None,
-    epochs: Annotated[int | None, Option(help="Or make this many passes.")] = None,
-    samples: Annotated[int | None, Option(help="Or see this many samples.")] = None,
-    recipe: Annotated[str | None, Option(help="By default, fine-tune the default model.")] = None,
-    start: Annotated[str | None, Option("--from", help="A model to start from.")] = None,
+    out: Annotated[
+        Path, Option(metavar="PATH", help="The run's folder, which then loads as a model.")
+    ],
+    data: Annotated[
+        Path | None, Option(metavar="PATH", help="A folder, a YAML, a JSON or a zip.")
+    ] = None,
+    minutes: Annotated[float | None, Option(metavar="X", help="Finish in about this time.")] = None,
+    epochs: Annotated[int | None, Option(metavar="N", help="Or make this many passes.")] = None,
+    samples: Annotated[int | None, Option(metavar="N", help="Or see this many samples.")] = None,
+    recipe: Annotated[
+        str | None, Option(metavar="NAME", help="By default, fine-tune the default model.")
+    ] = None,
+    start: Annotated[
+        str | None, Option("--from", metavar="NAME", help="A model to start from.")
+    ] = None,
     changes: Changes = None,
     extra: Extra = None,
     teacher: Annotated[
-        str | None, Option(help="A model that completes the labels, and labels --unlabelled.")
+        str | None,
+        Option(metavar="NAME", help="A model that completes the labels, and labels --unlabelled."),
     ] = None,
     unlabelled: Annotated[
         list[Path] | None,
         Option(metavar="PATH", help="Photos or clips with no labels, or a JSON of their boxes."),
     ] = None,
     label_cache: Annotated[
-        Path | None, Option(help="A folder for the teacher's labels, which runs can share.")
+        Path | None,
+        Option(metavar="PATH", help="A folder for the teacher's labels, which runs can share."),
     ] = None,
     resume: Annotated[bool, Option("--resume", help="Go on with the run in --out.")] = False,
-    seed: Annotated[int | None, Option(help="0 by default.")] = None,
+    seed: Annotated[int | None, Option(metavar="N", help="0 by default.")] = None,
     device: Device = "auto",
     threads: Threads = None,
-    workers: Annotated[int | None, Option(min=0, help="Processes that make samples.")] = None,
+    workers: Annotated[
+        int | None, Option(min=0, metavar="N", help="Processes that make samples.")
+    ] = None,
     compile: Annotated[
         bool, Option("--compile", help="Compile the step: slow to start, and fast on a GPU.")
     ] = False,

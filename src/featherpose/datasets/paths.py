@@ -1,14 +1,10 @@
 """Finding the file that a label means, though it was named on another machine."""
 
 import os
-import unicodedata
 from functools import lru_cache
 from pathlib import Path, PureWindowsPath
 
-
-def fold(name: str) -> str:
-    """A name as a Windows or macOS disk compares it."""
-    return unicodedata.normalize("NFC", name).casefold()
+from featherpose.files import fold
 
 
 def find_below(folder: Path, written: str, whole: bool = False) -> Path:

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from featherpose.datasets.clips import frame_number, source_name
 from featherpose.datasets.dataset import Dataset
-from featherpose.datasets.paths import fold
 from featherpose.datasets.values import counted, identifier
 from featherpose.errors import FeatherposeError
+from featherpose.files import fold
 from featherpose.geometry import Array
 from featherpose.progress import say
 from featherpose.skeleton import Skeleton

@@ -52,6 +52,8 @@ def _onnxruntime(path: Path, cuda: bool, threads: int) -> Session:
     provider = "CUDAExecutionProvider" if cuda else "CPUExecutionProvider"
     if provider not in onnxruntime.get_available_providers():
         raise no_cuda
+    if cuda:
+        onnxruntime.preload_dlls()  # finds a CUDA that pip installed
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 4
@@ -92,6 +94,7 @@ def _core() -> Any:
 def _openvino(path: Path, threads: int) -> Session:
     # Left alone, it would drop to bfloat16 on some CPUs and move the points.
     settings = {"INFERENCE_NUM_THREADS": threads, "INFERENCE_PRECISION_HINT": "f32"}
+    settings["ENABLE_CPU_PINNING"] = False  # or every worker process takes the same first cores
     try:
         compiled = openvino_core().compile_model(str(path), "CPU", settings)
         compiled.input("images")

@@ -3,14 +3,14 @@
 import json
 import os
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from featherpose.errors import FeatherposeError
-from featherpose.files import PathLike, naming, require_empty
+from featherpose.errors import FeatherposeError, check_count, check_number
+from featherpose.files import PathLike, check_path, naming, owning, require_empty
 from featherpose.inference.manifest import FILE_NAME, bundled_names
 from featherpose.inference.runtime import available_cores
 from featherpose.progress import say
@@ -38,7 +38,7 @@ def train(
     samples: int | None = None,
     recipe: str | None = None,
     settings: Mapping[str, Any] | None = None,
-    extra: Sequence[PathLike] = (),
+    extra: Sequence[PathLike] | PathLike = (),
     teacher: PathLike | None = None,
     unlabelled: Sequence[PathLike] | PathLike = (),
     label_cache: PathLike | None = None,
@@ -56,27 +56,31 @@ def train(
     people are labelled; their points are matched to those of `data` by name. `teacher` is a model
     that completes the labels, and labels the `unlabelled` photos and clips.
     """
-    began, run = time.monotonic(), Path(out)
+    began, run = time.monotonic(), check_path("out", out)
+    if not isinstance(settings, Mapping | None) or not isinstance(recipe, str | None):
+        raise FeatherposeError("recipe must be a name, and settings a dict of names and values.")
     changes = json.loads(json.dumps(dict(settings), default=str)) if settings else None  # as stored
-    sources = [unlabelled] if isinstance(unlabelled, str | os.PathLike) else unlabelled
+    threads = None if threads is None else check_count("threads", threads)
+    workers = check_count("workers", workers) if workers else workers
+    bundled = isinstance(teacher, str) and teacher in bundled_names()
     request = Request(
-        _absolute(data),
-        tuple(map(os.path.abspath, extra)),
+        _absolute("data", data),
+        _each_absolute("extra", extra),
         recipe,
         changes,
-        minutes,
-        epochs,
-        samples,
-        seed,
-        teacher=teacher
-        if isinstance(teacher, str) and teacher in bundled_names()
-        else _absolute(teacher),
-        unlabelled=tuple(map(os.path.abspath, sources)),
-        label_cache=_absolute(label_cache),
+        None if minutes is None else check_number("minutes", minutes),
+        None if epochs is None else check_count("epochs", epochs),
+        None if samples is None else check_count("samples", samples),
+        seed and check_count("seed", seed),
+        str(teacher) if bundled else _absolute("teacher", teacher),
+        _each_absolute("unlabelled", unlabelled),
+        _absolute("label_cache", label_cache),
     )
     request.check()
     with naming(run), joined(device, threads) as ranks, ExitStack() as stack:
         compute = Compute(ranks, _default_workers(ranks) if workers is None else workers, compile)
+        if ranks.is_main:
+            stack.enter_context(owning(run))
         earlier = RunSettings.read(run) if resume else None
         if earlier:
             request, chosen = earlier.request.resumed_by(request, run), earlier.recipes
@@ -126,8 +130,13 @@ def train(
     return run
 
 
-def _absolute(path: PathLike | None) -> str | None:
-    return None if path is None else os.path.abspath(path)
+def _absolute(name: str, path: PathLike | None) -> str | None:
+    return None if path is None else os.path.abspath(check_path(name, path))
+
+
+def _each_absolute(name: str, paths: Sequence[PathLike] | PathLike) -> tuple[str, ...]:
+    several = paths if isinstance(paths, Iterable) and not isinstance(paths, str) else [paths]
+    return tuple(os.path.abspath(check_path(name, path)) for path in several)
 
 
 def _with_defaults(request: Request) -> Request:

@@ -39,7 +39,7 @@ def _choose_device(name: str) -> torch.device:
     present = {"cuda": torch.cuda.is_available(), "mps": torch.mps.is_available(), "cpu": True}
     if name == "auto":
         name = next(kind for kind, there in present.items() if there)
-    if name not in present:
+    if not isinstance(name, str) or name not in present:
         raise unknown("device", name, ["auto", *present])
     if not present[name]:
         raise FeatherposeError(f"PyTorch finds no {name} device here. Try --device cpu.")

@@ -176,5 +176,6 @@ class Loop:
             scores = task.validate(self.states[name].ema, val)
             self._log(name, {f"val {key}": value for key, value in scores.items()})
             say(
-                f"{name} at {progress:.0%}: " + ", ".join(f"{k} {100 * v:.1f}" for k, v in scores.items())
+                f"{name} at {progress:.0%}: "
+                + ", ".join(f"{k} {100 * v:.1f}" for k, v in scores.items())
             )

@@ -13,7 +13,7 @@ from safetensors.torch import save
 from torch import Tensor, nn
 
 from featherpose.errors import FeatherposeError
-from featherpose.files import atomic, check_header, header
+from featherpose.files import check_header, header, write_bytes
 from featherpose.training.config.recipe import Recipe
 from featherpose.training.engine.optimisers import build_optimiser
 
@@ -82,8 +82,7 @@ class State:
         content = save(
             {name: x.contiguous() for name, x in tensors.items()}, {"featherpose": notes}
         )
-        with atomic(path) as temporary:
-            temporary.write_bytes(content)
+        write_bytes(path, content)
 
     def load(self, path: Path) -> None:
         groups: dict[str, dict[str, Tensor]] = {}

@@ -16,7 +16,7 @@ from onnx import helper, numpy_helper
 from torch import Tensor, nn
 
 from featherpose.errors import FeatherposeError
-from featherpose.files import atomic
+from featherpose.files import write_bytes
 
 _PREFIX = "pixels.network."
 _LARGE = 50_000  # values in a kernel, from which it may be stored in 8 bits
@@ -52,8 +52,7 @@ def write_onnx(deployed: nn.Module, path: Path, bits: int = 16) -> None:
         )
     model = onnx.load_from_string(content.getvalue())
     _shrink_kernels(model.graph, bits)
-    with atomic(path) as temporary:
-        onnx.save(model, temporary)
+    write_bytes(path, model.SerializeToString())
 
 
 def _shrink_kernels(graph: onnx.GraphProto, bits: int) -> None:
