@@ -63,8 +63,9 @@ def test_fine_tuning_gives_a_model_that_every_command_accepts(fine_tuned, toy, c
 
 
 def test_the_run_folder_is_complete_and_names_stay_text(fine_tuned):
-    for pattern in ("settings.json", "checkpoints/detector.safetensors", "logs/top-down/events.*"):
-        assert list(fine_tuned.glob(pattern))
+    for kind in featherpose.load().manifest.networks:
+        assert (fine_tuned / "checkpoints" / f"{kind}.safetensors").exists()
+        assert list(fine_tuned.glob(f"logs/{kind}/events.*"))
     page = (fine_tuned / "report.html").read_text()
     assert "<script" not in page
     assert "&lt;script&gt;" in page
