@@ -14,6 +14,7 @@ from featherpose.poses import Frame, Poses
 from featherpose.skeleton import COCO, Skeleton
 
 if TYPE_CHECKING:
+    from featherpose.analysis.analyse import analyse as analyse
     from featherpose.training.train import train as train
 
 # Both runtimes report usage to their makers unless told not to. Neither is imported yet.
@@ -36,7 +37,9 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    """`train` brings in torch, so it is imported when first used."""
+    """`train` brings in torch and `analyse` SciPy, so they are imported when first used."""
+    if name == "analyse":
+        return import_module("featherpose.analysis.analyse").analyse
     if name == "train":
         return import_module("featherpose.training.train").train
     raise AttributeError(f"module 'featherpose' has no attribute {name!r}")

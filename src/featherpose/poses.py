@@ -11,7 +11,10 @@ from featherpose.geometry import Array
 from featherpose.skeleton import Skeleton
 
 KEYPOINT_THRESHOLD = 0.3
-"""A point that scores below this is doubtful: it is not drawn, and gives no angle."""
+"""A point that scores below this is doubtful: it is not drawn."""
+
+ANGLE_THRESHOLD = 0.5
+"""A point that scores below this gives no angle, since it is too often in the wrong place."""
 
 ANGLES = {
     f"{side}_{joint}": tuple(f"{side}_{part}" for part in (before, joint, after))
@@ -88,11 +91,11 @@ class Poses:
         """Everybody's named point, as (N, 2)."""
         return self.keypoints[:, self.skeleton.index(name)]
 
-    def angles(self, min_score: float = KEYPOINT_THRESHOLD) -> dict[str, Array]:
+    def angles(self, min_score: float = ANGLE_THRESHOLD) -> dict[str, Array]:
         """Interior angles in the picture plane, as (N,) degrees for each joint of `ANGLES`.
 
-        A straight joint gives 180, and one with a doubtful point NaN. Joints that the skeleton
-        lacks are left out.
+        A straight joint gives 180, and one with a point below `min_score` NaN. Joints that the
+        skeleton lacks are left out.
         """
         angles = {}
         for joint, names in ANGLES.items():

@@ -7,7 +7,17 @@ from typing import Annotated
 
 import typer
 
-from featherpose.cli import ablate, benchmark, check, evaluate, export, models, predict, train
+from featherpose.cli import (
+    ablate,
+    analyse,
+    benchmark,
+    check,
+    evaluate,
+    export,
+    models,
+    predict,
+    train,
+)
 from featherpose.errors import FeatherposeError
 from featherpose.progress import say
 
@@ -18,6 +28,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command()(predict.predict)
+app.command()(analyse.analyse)
 app.command()(train.train)
 app.command("eval")(evaluate.evaluate)
 app.command()(check.check)
