@@ -1,44 +1,93 @@
-"""How well ids last, and what smoothing gives and costs.
+"""How well ids and sides last, and what smoothing gives and costs.
 
-python benchmarks/tracking.py VIDEOS     # a folder with tud-campus, one-by-one.mp4 and signing.mkv
+python benchmarks/tracking.py VIDEOS [MODEL]     # a folder with the clips named below
 """
 
 import sys
 from collections import Counter, defaultdict
+from collections.abc import Iterable
+from itertools import count
 from pathlib import Path
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
+from scipy.signal import find_peaks
 
 import featherpose
-from featherpose.geometry import box_iou
+from featherpose import Frame, Model
+from featherpose.geometry import Array, box_iou
+from featherpose.media.sources import read_frames
+from featherpose.tracking.clip import track_clip
 
-videos, model = Path(sys.argv[1]), featherpose.load()
+SEQUENCES = {
+    "tud-campus": ("img1", 25),
+    "pets09-s2l1": ("clip.mp4", None),
+    "mot16-09": ("clip.mp4", None),
+}
 
 
-def idf1(folder: Path) -> None:
-    """Ristani et al., 2016: boxes match at an IoU of 0.5, under the best one-to-one map of ids."""
-    truth = np.loadtxt(folder / "gt" / "gt.txt", delimiter=",")
+def idf1(folder: Path, frames: Iterable[Frame]) -> float:
+    """Ristani et al., 2016: boxes match at an IoU of 0.5, under the best one-to-one map of ids.
+
+    As in MOTChallenge, a box on a reflection, a sitter or another distractor is not counted.
+    """
+    truth = np.loadtxt(next(folder.rglob("gt.txt")), delimiter=",")
     truth[:, 2:4] -= 1  # MOTChallenge counts pixels from 1
     truth[:, 4:6] += truth[:, 2:4]
+    classes = truth[:, 7] if truth.shape[1] == 9 else np.ones(len(truth))
+    counts, distracts = (truth[:, 6] == 1) & (classes == 1), np.isin(classes, (2, 7, 8, 12))
     together: Counter[tuple[int, int]] = Counter()
     predicted = 0
-    for frame in model.track(folder / "img1", fps=25):
-        rows = truth[truth[:, 0] == frame.index + 1]
-        predicted += len(frame.poses)
-        for i, j in np.argwhere(box_iou(rows[:, 2:6], frame.poses.boxes) >= 0.5):
-            together[int(rows[i, 1]), int(frame.poses.ids[j])] += 1
+    for frame in frames:
+        rows = np.flatnonzero(truth[:, 0] == frame.index + 1)
+        overlap = box_iou(truth[rows, 2:6], frame.poses.boxes)
+        overlap *= overlap >= 0.5
+        i, j = linear_sum_assignment(overlap, maximize=True)
+        ignored = j[distracts[rows[i]] & (overlap[i, j] > 0)]
+        overlap[:, ignored] = 0
+        predicted += len(frame.poses) - len(ignored)
+        for i, j in np.argwhere(overlap * counts[rows, None]):
+            together[int(truth[rows[i], 1]), int(frame.poses.ids[j])] += 1
     table = np.zeros(np.max(list(together), 0) + 1)
     for place, count in together.items():
         table[place] = count
     right = table[linear_sum_assignment(table, maximize=True)].sum()
-    print(
-        f"{folder.name}: IDF1 {200 * right / (predicted + len(truth)):.1f} "
-        f"(precision {100 * right / predicted:.1f}, recall {100 * right / len(truth):.1f})"
-    )
+    return 200 * right / (predicted + counts.sum())
 
 
-def smoothing(path: Path) -> None:
+def changes_of_lead(frames: Iterable[Frame]) -> Array:
+    """In how many steps of the longest track the leading ankle changes, and how many there are.
+
+    A step is a peak in how far apart the ankles are, which does not depend on their names.
+    """
+    tracks = defaultdict(list)
+    for frame in frames:
+        for person in frame.raw:
+            across = person.point("left_ankle")[0, 0] - person.point("right_ankle")[0, 0]
+            tracks[int(person.ids[0])].append(across / (person.boxes[0, 3] - person.boxes[0, 1]))
+    gaps = np.array([0, *max(tracks.values(), key=len), 0])
+    leads = gaps[find_peaks(np.abs(gaps), height=0.18, prominence=0.12)[0]] > 0
+    return np.array([(leads[1:] != leads[:-1]).sum(), len(leads) - 1])
+
+
+def sides(model: Model, path: Path) -> None:
+    """Over the clip as it is, mirrored, reversed, and thinned to 10 frames a second."""
+    _, times, images = zip(*read_frames(path), strict=True)
+    variants = {
+        "as it is": (images, times),
+        "mirrored": ([np.ascontiguousarray(image[:, ::-1]) for image in images], times),
+        "reversed": (images[::-1], times),
+        "thinned": (images[::3], times[::3]),
+    }
+    for live in (False, True):
+        scores = []
+        for name, (images, times) in variants.items():
+            frames = track_clip(model.tracker(), zip(count(), times, images), live)
+            scores.append("{} {} of {}".format(name, *changes_of_lead(frames)))
+        print(f"{path.name}, {'live' if live else 'file'}: lead changes {', '.join(scores)}")
+
+
+def smoothing(model: Model, path: Path) -> None:
     """Over every five frames in a row in which a point is sure.
 
     Jitter is the mean size of the second difference, for points that move under 0.1 body lengths a
@@ -76,6 +125,18 @@ def smoothing(path: Path) -> None:
     )
 
 
-idf1(videos / "tud-campus")
-smoothing(videos / "signing.mkv")
-smoothing(videos / "one-by-one.mp4")
+if __name__ == "__main__":
+    videos, model = Path(sys.argv[1]), featherpose.load(*sys.argv[2:])
+    for name, (clip, fps) in SEQUENCES.items():
+        file, live = (
+            idf1(
+                videos / name,
+                track_clip(model.tracker(), read_frames(videos / name / clip, fps), x),
+            )
+            for x in (False, True)
+        )
+        print(f"{name}: IDF1 {file:.1f} as a file, {live:.1f} live")
+    for name in ("walk.mp4", "walk-slow-motion.mp4"):
+        sides(model, videos / name)
+    for name in ("signing.mkv", "one-by-one.mp4"):
+        smoothing(model, videos / name)

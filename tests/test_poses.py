@@ -66,9 +66,18 @@ def test_a_mirror_image_has_the_same_angles_with_sides_swapped():
         assert poses.angles()[f"left_{joint}"] == pytest.approx(mirrored[f"right_{joint}"])
 
 
-def test_a_doubtful_point_gives_no_angle():
+@pytest.mark.parametrize("ids", [None, [4, 2]])
+def test_poses_come_back_from_their_dict(ids):
+    data = figures((50, 0), (150, 0), ids=ids).to_dict()
+    assert Poses.from_dict(data).to_dict() == data
+    with pytest.raises(FeatherposeError, match="to_dict"):
+        Poses.from_dict({"people": data["people"]})
+
+
+@pytest.mark.parametrize("score", [0.1, 0.45])
+def test_a_doubtful_point_gives_no_angle(score):
     poses = figures((0, 0))
-    poses.keypoint_scores[0, COCO.index("left_ankle")] = 0.1
+    poses.keypoint_scores[0, COCO.index("left_ankle")] = score
     assert [name for name, value in poses.angles().items() if np.isnan(value)] == ["left_knee"]
 
 

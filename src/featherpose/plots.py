@@ -1,9 +1,23 @@
-"""The plot of accuracy against a cost."""
+"""The plot of accuracy against a cost, and users' names in plots."""
 
+import unicodedata
 from collections.abc import Mapping
 from pathlib import Path
 
 from featherpose.files import atomic
+
+_LONGEST_NAME = 50  # characters
+
+
+def printable(name: str, otherwise: str) -> str:
+    """The name, shortened to fit a title, or `otherwise` if the plot's font lacks its letters."""
+    from matplotlib.font_manager import FontProperties, findfont, get_font
+
+    letters = get_font(findfont(FontProperties())).get_charmap()
+    name = unicodedata.normalize("NFC", name)
+    if not all(ord(letter) in letters for letter in name):
+        return otherwise
+    return name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 3]}..."
 
 
 def scatter(

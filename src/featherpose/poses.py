@@ -122,6 +122,16 @@ class Poses:
         return {"skeleton": self.skeleton.to_dict(), "people": people}
 
     @classmethod
+    def from_dict(cls, data: dict[str, Any]) -> "Poses":
+        """The way back from `to_dict`."""
+        try:
+            people = data["people"]
+            tracked = any("id" in person for person in people)
+            return cls.from_people(people, Skeleton.from_dict(data["skeleton"]), tracked)
+        except (KeyError, TypeError, ValueError) as error:
+            raise FeatherposeError(f"This is not what Poses.to_dict gives ({error!r}).") from error
+
+    @classmethod
     def from_people(
         cls, people: list[dict[str, Any]], skeleton: Skeleton, tracked: bool
     ) -> "Poses":

@@ -1,12 +1,14 @@
 from dataclasses import replace
+from datetime import datetime
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from helpers import figures
 
-from featherpose import COCO, FeatherposeError, geometry
+from featherpose import COCO, FeatherposeError, Poses, geometry
 from featherpose.inference.protocols import Detections
+from featherpose.tracking.clip import track_clip
 from featherpose.tracking.smoothing import OneEuro
 from featherpose.tracking.tracker import Tracker
 
@@ -21,7 +23,9 @@ class Stage:
     def __init__(self):
         self.searches = 0
 
-    def detect(self, *_):
+    def detect(self, image, *_):
+        if image.shape[1] != 500:  # a close-up, in which the stage sees nothing
+            return Detections(np.empty((0, 4)), np.empty(0))
         self.searches += 1
         return Detections(self.people.boxes, self.people.scores)
 
@@ -122,7 +126,11 @@ def test_priors_steer_the_top_down_network_in_the_pictures_own_pixels(model):
     found = pipeline.estimate(
         image, (500, 140), Detections(people.boxes, people.scores), prior=people
     )
-    np.testing.assert_allclose(found.keypoints, people.keypoints, atol=0.5)
+    np.testing.assert_allclose(found.point("nose"), people.point("nose"), atol=0.5)
+    # The two ankles have the same maps, and still get a peak each.
+    ankles = np.stack([found.point("left_ankle"), found.point("right_ankle")])
+    assert np.linalg.norm(ankles - people.point("nose"), axis=2).min(0).max() < 0.5
+    assert np.linalg.norm(ankles[0] - ankles[1], axis=1).min() > 20
 
 
 def filtered(signal, fps):
@@ -150,6 +158,89 @@ def test_time_must_not_run_backwards(model, photo):
         assert tracker.update(np.roll(photo, 3 * i, 1), time).ids.tolist() == [1]
     with pytest.raises(FeatherposeError, match="new tracker"):
         tracker.update(photo, 0)
+
+
+@pytest.mark.parametrize("step", [10, 33.3, 3600], ids=["timelapse", "milliseconds", "hourly"])
+def test_frames_far_apart_keep_one_id(step):
+    def script(time):
+        frame = round(time / step)
+        return [None if frame == 5 else 200 + 25 * (frame % 3)]
+
+    assert play(script, 12 * step, 1 / step).ids == {0: [1]}
+
+
+@pytest.mark.parametrize("time", [datetime(2024, 1, 1), "0.5", None, np.nan])
+def test_a_time_that_is_no_number_is_refused(model, photo, time):
+    with pytest.raises(FeatherposeError, match="number of seconds"):
+        model.tracker().update(photo, time)
+
+
+class Reader:
+    """Stands in for both networks by reading the picture, so it serves any frame or close-up.
+
+    A person is a patch of red, and the detector needs one that is bright or large in its view.
+    """
+
+    estimator = True
+
+    def detect(self, image, size, *_):
+        ys, xs = np.nonzero((image[..., 0] > 50) & (image[..., 1] < 50))
+        if not len(xs) or (image[..., 0].max() < 150 and len(xs) < 0.05 * size[0] * size[1]):
+            return Detections(np.empty((0, 4)), np.empty(0))
+        return Detections(
+            np.array([[xs.min(), ys.min(), xs.max(), ys.max()]], float), np.array([0.9])
+        )
+
+    def estimate(self, image, size, detections, prior):
+        xs = np.flatnonzero(image[70, :, 0] > 50)
+        poses = [Poses.empty(COCO)]
+        for box, score in zip(*detections, strict=True):
+            there = len(xs) > 0 and box[0] - 20 < xs.mean() < box[2] + 20
+            poses.append(figures((xs.mean() if there else 0, 20), score=score * there))
+        return replace(Poses.join(poses), boxes=detections.boxes)
+
+
+def read(script, seconds, live):
+    """`script` gives the one actor's x and brightness at a time. Gives each frame's ids."""
+
+    def frames():
+        for index in range(round(30 * seconds)):
+            image, (x, red) = np.zeros((300, 900, 3), np.uint8), script(index / 30)
+            image[20:120, int(x) - 20 : int(x) + 20, 0] = red
+            yield index, index / 30, image
+
+    tracker = Tracker(Reader(), COCO, 0.3, 9, False)
+    return [frame.poses.ids.tolist() for frame in track_clip(tracker, frames(), live)]
+
+
+@pytest.mark.parametrize("live", [True, False])
+def test_somebody_whom_the_search_misses_is_found_in_a_close_up(live):
+    assert read(lambda t: (100 + 100 * t, 200 if t < 0.5 else 100), 3, live) == [[1]] * 90
+
+
+def test_a_file_looks_back_for_frames_that_missed_somebody_who_leapt():
+    def script(time):
+        return np.interp(time, [1, 1.001], [100, 190]), 200 if abs(time - 1.2) > 0.25 else 100
+
+    assert read(script, 3, live=False) == [[1]] * 90
+
+
+def test_a_file_joins_tracks_that_a_gap_has_cut():
+    def script(time):  # they stand, and set off while hidden
+        return 100 + 250 * max(0, time - 1), 200 * (abs(time - 1.4) > 0.4)
+
+    assert {id for ids in read(script, 3, live=False) for id in ids} == {1}
+
+
+def test_frames_that_were_read_ahead_come_before_an_error():
+    def frames():
+        yield from ((i, i / 30, np.zeros((140, 500, 3), np.uint8)) for i in range(5))
+        raise FeatherposeError("damaged")
+
+    found = []
+    with pytest.raises(FeatherposeError, match="damaged"):
+        found.extend(track_clip(Tracker(Reader(), COCO, 0.3, 9, False), frames(), live=False))
+    assert [frame.index for frame in found] == list(range(5))
 
 
 def test_trackers_share_no_state(model, photo, walker):

@@ -17,6 +17,8 @@ _ANGLES: dict[str, tuple[Segment, Segment, int, int]] = {
     "shoulder_flexion": (("shoulder", "hip"), ("shoulder", "elbow"), 1, 0),
     "elbow_flexion": (("shoulder", "elbow"), ("elbow", "wrist"), 1, 0),
 }
+# Past what a hinge can do, the limb is turned out of the picture's plane or a point is misplaced.
+_POSSIBLE = {"knee_flexion": (-25, 175), "elbow_flexion": (-25, 175)}
 _FORESHORTENED = 0.4  # of its usual length, below which a segment has no direction to speak of
 
 
@@ -37,7 +39,10 @@ def signed_angles(body: Body) -> dict[str, Angle]:
                 degrees = direction * body.facing * np.angle(turn, deg=True) - neutral
                 joint = points[0 if first[0] == second[0] else 1]
                 # An arm overhead passes 180 degrees, and no joint extends by 120.
-                angles[f"{side}_{name}"] = _angle(body, (degrees + 120) % 360 - 120, points, joint)
+                degrees = (degrees + 120) % 360 - 120
+                low, high = _POSSIBLE.get(name, (-120, 240))
+                degrees[(degrees < low) | (degrees > high)] = np.nan
+                angles[f"{side}_{name}"] = _angle(body, degrees, points, joint)
     trunk = [body.index(side, part) for part in ("shoulder", "hip") for side in SIDES]
     if (
         body.human

@@ -94,7 +94,9 @@ class Body:
                 widths.append(np.where(seen, width, np.nan))
         if not widths:  # a skeleton of one side is made for this view
             return np.full(len(self.times), self.human)
-        return running_median(self.times, mean_of_known(np.array(widths)), 1.0) < _SIDE_ON
+        width = running_median(self.times, mean_of_known(np.array(widths)), 1.0)
+        # Next to a turn or a cut, the filter mixes the two views.
+        return ndimage.minimum_filter1d(width < _SIDE_ON, filtering.window(self.times, 0.4))
 
     @cached_property
     def facing(self) -> Array:

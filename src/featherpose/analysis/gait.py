@@ -81,10 +81,11 @@ def find_gait(body: Body) -> Gait | None:
         return None
 
     belt = _ground_speed(body, ahead, hips, pairs)
+    places = {side: bridged(body.times, path.real.copy()) for side, path in ankles.items()}
     steps = []
     for a, b in pairs:
-        distance = body.facing[b.row] * (ankles[b.side][b.row] - ankles[a.side][a.row]).real
-        length = distance / body.size[b.row] + belt * (body.times[b.row] - body.times[a.row])
+        first, second = (np.interp(x.time, body.times, places[x.side]) for x in (a, b))
+        length = body.facing[b.row] * (second - first) / body.size[b.row] + belt * (b.time - a.time)
         steps.append(Step(b.side, a.time, b.time, float(length)))
     return Gait(sorted({strike for pair in pairs for strike in pair}), steps, belt > 0)
 
@@ -102,15 +103,13 @@ def _strikes(times: Array, ahead: Array, side: str) -> list[Strike]:
     whole = bridged(times, ahead)
     if np.isnan(whole).any():
         return []
-    rows, _ = signal.find_peaks(whole, prominence=_LEAST_SWING, wlen=window(times, 30, least=3))
-    strikes = []
-    for row in rows[np.isfinite(ahead[rows])].tolist():
-        # The top of a parabola through three frames lies between frames.
-        before, top, after = whole[row - 1 : row + 2]
-        shift = (after - before) / max(2 * (2 * top - before - after), 1e-12)
-        time = np.interp(shift, (-1, 0, 1), times[row - 1 : row + 2])
-        strikes.append(Strike(float(time), side, row))
-    return strikes
+    reach = window(times, 30, least=3)
+    rows, _ = signal.find_peaks(whole, prominence=_LEAST_SWING, wlen=reach)
+    rows = rows[np.isfinite(ahead[rows])]
+    # The top of a peak is flat and noisy. Its middle, a little lower, also lies between frames.
+    *_, before, after = signal.peak_widths(whole, rows, rel_height=0.1, wlen=reach)
+    at = np.interp((before + after) / 2, np.arange(len(times)), times)
+    return [Strike(time, side, row) for time, row in zip(at.tolist(), rows.tolist(), strict=True)]
 
 
 def _ground_speed(
@@ -127,4 +126,4 @@ def _ground_speed(
         stance.append(-np.gradient(ahead[a.side][rows], body.times[rows])[under])
     over_ground = np.median(np.nan_to_num(stance))
     in_picture = np.median(travel)
-    return float(over_ground - in_picture) if in_picture < 0.5 * over_ground else 0.0
+    return float(over_ground - in_picture) if in_picture < 0.3 * over_ground else 0.0

@@ -8,6 +8,7 @@ from featherpose.analysis.angles import signed_angles
 from featherpose.analysis.body import SIDES, Body
 from featherpose.analysis.filtering import period
 from featherpose.analysis.gait import Gait, cycles, find_gait
+from featherpose.analysis.renaming import leads_twice, with_steady_sides
 from featherpose.analysis.repetitions import Repetition, find_repetitions
 from featherpose.analysis.tracks import Series
 from featherpose.geometry import Array
@@ -28,6 +29,9 @@ class Movement:
 
     def __init__(self, series: Series, height: float | None) -> None:
         self.series, self.body = series, Body(series)
+        if leads_twice(self.body):
+            self.series = series = with_steady_sides(series)
+            self.body = Body(series)
         self.height = np.nan if height is None else height
         self.unit = "px" if height is None else "m"
         self.scale = 1.0 if height is None else height / float(np.median(self.body.size))

@@ -33,9 +33,11 @@ def write_outputs(
     drafts = scratch / "drafts"
     drafts.mkdir()
     people, plotted = summary["people"], list[str]()
+    metres = False  # only the first person can have a height
     for movement in movements:
+        metres = metres or movement.unit == "m"
         with (drafts / "analysis.csv").open("a", encoding="utf-8", newline="") as file:
-            csv.writer(file).writerows(tables.frame_rows(movement, header=not people))
+            csv.writer(file).writerows(tables.frame_rows(movement, not people, metres))
         people.append(movement.summary())
         if len(people) <= MOST_SHOWN:
             plotted.append(report.plotted(movement, summary["frames"]))

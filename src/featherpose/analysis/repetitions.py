@@ -18,7 +18,7 @@ LEAST_DEPTH = 0.05
 """In standing heights. A smaller swing is sway or noise."""
 
 _LEAST_SHARE = 0.4  # of the usual swing, for one to count
-_AT_REST = 0.05  # of a swing: a repetition starts and ends this near to its resting level
+_AT_REST = 0.05  # of a swing: this near to its resting level, a repetition is nearly over
 _LEAST_SECONDS, _LONGEST_SECONDS = 0.25, 60.0
 _ALIKE = 0.85  # the cosine between two repetitions' changes of pose
 
@@ -110,10 +110,10 @@ def _rest(times: Array, values: Array) -> tuple[float, float]:
     # The first valley is the rest, though the person may later go lower for another reason.
     mostly = int(np.argmax(lowest >= 0.7 * lowest[-1]))
     depth = float(lowest[min(len(lowest) - 1, 2 * mostly + 1)])
-    level = (1 - _AT_REST) * depth
-    row = max(1, int(np.argmax(lowest >= level)))
-    pair = slice(row - 1, row + 1)
-    return float(np.interp(level, lowest[pair], times[pair])), depth
+    row = int(np.argmax(lowest >= (1 - _AT_REST) * depth))
+    # The rest of the way is slow. It ends where the fall does, or else is a drift.
+    falling = np.diff(fallen[row : round(1.5 * row) + 1]) > 1e-4 * depth
+    return float(times[row + int(np.argmin(np.append(falling, False)))]), depth
 
 
 def _repeated(body: Body, swings: list[Repetition]) -> list[Repetition]:

@@ -9,29 +9,33 @@ from featherpose.formats.table import Row, as_text
 from featherpose.geometry import Array
 
 _CHUNK = 2000  # rows
+_DECIMALS = {"px": 2, "m": 4}
 
 
-def frame_rows(movement: Movement, header: bool) -> Iterator[Row]:
-    """Positions are in the picture's pixels, or with a height in metres from its top left."""
-    body, series, unit = movement.body, movement.series, movement.unit
+def frame_rows(movement: Movement, header: bool, metres: bool) -> Iterator[Row]:
+    """Positions are from the picture's top left. `metres` adds columns, for whoever has a height."""
+    body, series = movement.body, movement.series
+    scales = {"px": 1.0} | (
+        {"m": movement.scale if movement.unit == "m" else np.nan} if metres else {}
+    )
     columns: dict[str, Array] = {"side_view": body.side_on} if body.human else {}
     for name, angle in movement.angles.items():
         columns |= {name: angle.degrees.round(1), f"{name}_filled": angle.filled}
     for k, name in enumerate(series.skeleton.names):
-        path = body.points[:, k] * movement.scale
-        columns |= {
-            f"{name}_x_{unit}": path.real,
-            f"{name}_y_{unit}": -path.imag,
-            f"{name}_speed_{unit}_s": body.speeds[:, k] * movement.scale,
-            f"{name}_filled": body.filled[:, k],
-        }
+        path = body.points[:, k]
+        for unit, scale in scales.items():
+            values = np.round(
+                scale * np.array([path.real, -path.imag, body.speeds[:, k]]), _DECIMALS[unit]
+            )
+            headings = f"{name}_x_{unit}", f"{name}_y_{unit}", f"{name}_speed_{unit}_s"
+            columns |= zip(headings, values, strict=True)
+        columns[f"{name}_filled"] = body.filled[:, k]
     if header:
         yield ["frame", "time", "id", *map(as_text, columns)]
-    decimals = 4 if unit == "m" else 2
     for start in range(0, len(series.times), _CHUNK):
         rows = slice(start, start + _CHUNK)
         cells = (
-            x[rows].astype(int).tolist() if x.dtype == bool else plain(x[rows], decimals)
+            x[rows].astype(int).tolist() if x.dtype == bool else plain(x[rows], 4)
             for x in columns.values()
         )
         when = series.frames[rows].tolist(), plain(series.times[rows], 6)

@@ -13,6 +13,7 @@ from featherpose.formats.results import Results
 from featherpose.formats.table import Row, person_ids, write_csv
 from featherpose.geometry import Array
 from featherpose.media.drawing import COLOURS
+from featherpose.plots import printable
 from featherpose.poses import Poses
 
 MOST_PLOTS = 50
@@ -50,7 +51,7 @@ def write_plots(folder: Path, results: Results) -> None:
         if np.isfinite(table[:, 3:]).any():
             _plot(
                 folder / f"person-{id}.png",
-                f"{Path(results.source).name}, person {id}",
+                f"{printable(Path(results.source).name, 'Clip')}, person {id}",
                 table,
                 names,
             )

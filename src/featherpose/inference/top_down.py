@@ -76,7 +76,7 @@ class TopDown:
         expected = None
         if prior is not None:
             places = np.stack(list(map(geometry.transform, matrices, prior.keypoints)))
-            expected = Prior(places, prior.keypoint_scores)
+            expected = Prior(places, prior.keypoint_scores, self.skeleton.flip_order)
         points, scores = self.codec.decode(heatmaps, expected)
         for person, matrix in zip(points, matrices, strict=True):
             person[:] = geometry.transform(geometry.invert(matrix), person)

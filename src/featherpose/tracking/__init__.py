@@ -1,1 +1,1 @@
-"""Following people through a clip: ids and smoothing."""
+"""Following people through a clip: ids, sides and smoothing."""

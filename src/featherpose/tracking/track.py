@@ -8,46 +8,71 @@ from featherpose import geometry
 from featherpose.geometry import Array
 from featherpose.poses import KEYPOINT_THRESHOLD, Poses
 from featherpose.tracking import appearance
+from featherpose.tracking.sides import Sides
 from featherpose.tracking.smoothing import OneEuro
 
 _VELOCITY_MEMORY = 0.4  # seconds
+_HORIZON = 2.0  # seconds for which a velocity is trusted
 
 
 class Track:
-    """`pose` is a `Poses` of one, and `detection_score` the detector's score for it."""
+    """`pose` is a `Poses` of one, and `detection_score` the detector's score for it.
 
-    def __init__(
-        self, id: int, pose: Poses, detection_score: float, colours: Array, time: float
-    ) -> None:
-        self.id, self.pose, self.detection_score, self.colours = id, pose, detection_score, colours
+    Poses are observed, and later settled in the same order. The id comes with the first of those.
+    """
+
+    def __init__(self, pose: Poses, detection_score: float, colours: Array, time: float) -> None:
+        self.id: int | None = None
+        self.pose, self.detection_score, self.colours = pose, detection_score, colours
+        self.first, self.best_score = pose, float(pose.scores[0])
         self.born = self.seen = time
+        self.missed = 0
+        """Frames since they were last seen."""
         self.velocity = np.zeros(2)
-        self.filter = OneEuro(pose.keypoints[0])
+        self.sides = Sides(pose.skeleton)
+        self._settled: tuple[float, Poses, OneEuro] | None = None
 
     def expected(self, time: float) -> Poses:
         """The last pose, carried on at its velocity."""
-        move = self.velocity * (time - self.seen)
-        keypoints, boxes = self.pose.keypoints + move, self.pose.boxes + np.tile(move, 2)
-        return replace(self.pose, keypoints=keypoints, boxes=boxes)
+        return moved(self.pose, self.velocity * min(time - self.seen, _HORIZON))
 
     def update(self, pose: Poses, detection_score: float, colours: Array, time: float) -> None:
         seconds = max(time - self.seen, 1e-3)  # a coarse clock may repeat itself
         memory = min(max(self.seen - self.born, 0.03), _VELOCITY_MEMORY)
         measured = displacement(self.pose, pose)[0] / seconds
         self.velocity += seconds / (seconds + memory) * (measured - self.velocity)
-        length = max(1.0, float((pose.boxes[0, 2:] - pose.boxes[0, :2]).max()))
-        # Where a point was while it was doubtful says nothing of where it is now.
-        fresh = (self.pose.keypoint_scores[0] < KEYPOINT_THRESHOLD) & (
-            pose.keypoint_scores[0] >= KEYPOINT_THRESHOLD
-        )
-        self.filter.update(pose.keypoints[0], seconds, length, fresh)
         self.colours = appearance.remember(self.colours, colours, seconds)
-        self.pose, self.detection_score, self.seen = pose, detection_score, time
+        self.pose, self.detection_score, self.seen, self.missed = pose, detection_score, time, 0
+        self.best_score = max(self.best_score, float(pose.scores[0]))
+
+    def settle(self, time: float) -> tuple[Poses, Array]:
+        """The oldest pose that is not yet settled, with its sides named, and its smooth points."""
+        pose = self.sides.take()
+        if self._settled is None:
+            smoother = OneEuro(pose.keypoints[0])
+        else:
+            then, last, smoother = self._settled
+            # Where a point was while it was doubtful says nothing of where it is now.
+            fresh = (last.keypoint_scores[0] < KEYPOINT_THRESHOLD) & (
+                pose.keypoint_scores[0] >= KEYPOINT_THRESHOLD
+            )
+            length = max(1.0, float((pose.boxes[0, 2:] - pose.boxes[0, :2]).max()))
+            smoother.update(pose.keypoints[0], max(time - then, 1e-3), length, fresh)
+        self._settled = time, pose, smoother
+        return pose, smoother.points
+
+
+def moved(poses: Poses, by: Array) -> Poses:
+    return replace(poses, keypoints=poses.keypoints + by, boxes=poses.boxes + np.tile(by, 2))
 
 
 def displacement(before: Poses, after: Poses) -> Array:
-    """How far each person moved as a whole, as (N, 2), by the points that are sure in both."""
-    weights = (np.minimum(before.keypoint_scores, after.keypoint_scores) ** 4 + 1e-9)[..., None]
+    """How far each person moved as a whole, as (N, 2), by the points that are sure in both.
+
+    A pair counts by its middle, so that it does not matter which of the two is called left.
+    """
+    sure = np.minimum(before.keypoint_scores, after.keypoint_scores)
+    weights = (np.minimum(sure, sure[:, before.skeleton.flip_order]) ** 4 + 1e-9)[..., None]
     return ((after.keypoints - before.keypoints) * weights).sum(1) / weights.sum(1)
 
 

@@ -4,6 +4,7 @@ Its training half calls only methods of the tensors that it is given, so a codec
 torch.
 """
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
 from featherpose.geometry import Array, Size
@@ -16,6 +17,7 @@ class Prior(NamedTuple):
 
     points: Array  # (N, K, 2)
     weights: Array  # (N, K) from 0, no say, to 1
+    flip_order: Sequence[int] = ()  # each point's partner on the other side
 
 
 class Targets(NamedTuple):

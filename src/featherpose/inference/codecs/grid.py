@@ -46,11 +46,17 @@ def around_peaks(
     count, height, width = maps.shape
     ranked = maps if odds is None else maps * odds.reshape(maps.shape)
     y, x = np.divmod(ranked.reshape(count, height * width).argmax(1), width)
+    peaks = np.stack([x, y], 1)
+    return peaks, _around(maps, peaks, radius, fill)
+
+
+def _around(maps: Array, cells: Array, radius: int, fill: float) -> Array:
+    (count, height, width), (x, y) = maps.shape, cells.T
     steps = np.arange(-radius, radius + 1)
     rows, columns = y[:, None, None] + steps[:, None], x[:, None, None] + steps
     values = maps[np.arange(count)[:, None, None], rows % height, columns % width]
     within = (rows >= 0) & (rows < height) & (columns >= 0) & (columns < width)
-    return np.stack([x, y], 1), np.where(within, values, fill)
+    return np.where(within, values, fill)
 
 
 def peak_mean(weights: Array, odds: Array | None = None) -> tuple[Array, Array]:
@@ -62,3 +68,22 @@ def peak_mean(weights: Array, odds: Array | None = None) -> tuple[Array, Array]:
     near = window.sum((1, 2))
     steps = np.arange(-PEAK_RADIUS, PEAK_RADIUS + 1)
     return peaks + np.stack([window.sum(1) @ steps, window.sum(2) @ steps], 1) / near[:, None], near
+
+
+def weight_near(weights: Array, cells: Array) -> Array:
+    """The weight that each of (M, H, W) maps has around its one of (M, 2) cells."""
+    return _around(weights, cells.round().astype(int), PEAK_RADIUS, 0.0).sum((1, 2))
+
+
+def second_peak(weights: Array, first: Array) -> tuple[Array, Array]:
+    """As `peak_mean`, for the highest summit away from (M, 2) cells. A mere slope has no weight."""
+    x, y = first.round().T[..., None, None]
+    away = np.abs(np.arange(weights.shape[2]) - x) > PEAK_RADIUS
+    away = away | (np.abs(np.arange(weights.shape[1])[:, None] - y) > PEAK_RADIUS)
+    summits = away.copy()
+    summits[:, 1:] &= weights[:, 1:] >= weights[:, :-1]
+    summits[:, :-1] &= weights[:, :-1] >= weights[:, 1:]
+    summits[..., 1:] &= weights[..., 1:] >= weights[..., :-1]
+    summits[..., :-1] &= weights[..., :-1] >= weights[..., 1:]
+    cells, near = peak_mean(np.where(away, weights, 1e-20), summits)
+    return cells, near * summits.any((1, 2))

@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from featherpose.geometry import Array, Size
 from featherpose.inference.codecs import grid
 from featherpose.inference.codecs.codec import (
@@ -14,6 +16,7 @@ from featherpose.inference.codecs.codec import (
 )
 
 _PRIOR_ODDS = 12.0  # a peak beside a sure prior wins, unless another is this many times as likely
+_SECOND_PEAK = 0.2  # the chance, over both maps of a pair, from which a peak is the other joint
 
 
 class SoftmaxCodec:
@@ -33,14 +36,13 @@ class SoftmaxCodec:
         maps, shape = heatmaps.reshape(-1, *heatmaps.shape[-2:]), heatmaps.shape[:-2]
         top = maps.max((1, 2))
         weights = grid.exp(maps - top[:, None, None])
-        odds = None
-        if prior is not None:
-            size = grid.STRIDE * maps.shape[2], grid.STRIDE * maps.shape[1]
-            odds = grid.gaussians(grid.to_cells(prior.points), size, grid.PEAK_RADIUS)
-            odds *= _PRIOR_ODDS * prior.weights[..., None, None]
-            odds += 1
-        cells, near = grid.peak_mean(weights, odds)
-        scores = near / (weights.sum((1, 2)) + grid.exp(-top.clip(min=-30)))
+        totals = weights.sum((1, 2)) + grid.exp(-top.clip(min=-30))
+        if prior is None:
+            cells, near = grid.peak_mean(weights)
+            scores = near / totals
+        else:
+            weights /= totals[:, None, None]
+            cells, scores = _decode_in_pairs(weights, prior)
         return grid.to_pixels(cells).reshape(*shape, 2), scores.reshape(shape)
 
     def unflip(self, heatmaps: Array) -> Array:
@@ -62,3 +64,36 @@ class SoftmaxCodec:
         our_total, their_total = softplus(ours.logsumexp(2)), softplus(theirs.logsumexp(2))
         chances = (theirs - their_total[..., None]).exp()
         return ((chances * (theirs - ours)).sum(2) + our_total - their_total).mean()
+
+
+def _decode_in_pairs(chances: Array, prior: Prior) -> tuple[Array, Array]:
+    """Cells and scores from (N K, H, W) chances, when a tracker will say which side is which.
+
+    A network may know where both ankles are, and not which is the left. Each map then has both
+    peaks, so the two together say where the joints are, and how surely.
+    """
+    own = np.arange(len(chances))
+    partner = own.reshape(prior.weights.shape)[..., prior.flip_order or slice(None)].ravel()
+    size = grid.STRIDE * chances.shape[2], grid.STRIDE * chances.shape[1]
+    odds = grid.gaussians(grid.to_cells(prior.points), size, grid.PEAK_RADIUS)
+    odds = (odds * (_PRIOR_ODDS * prior.weights[..., None, None])).reshape(chances.shape)
+    # Both sides get the same odds. A pull to its own last place would stop a leg from passing.
+    cells, scores = grid.peak_mean(chances, 1 + np.maximum(odds, odds[partner]))
+
+    def apart() -> Array:
+        return np.abs(cells - cells[partner]).max(1) > grid.PEAK_RADIUS
+
+    if len(first := own[~apart() & (own < partner)]):
+        second = partner[first]
+        both = chances[first] + chances[second]
+        other, chance = grid.second_peak(both, cells[first])
+        elsewhere = grid.weight_near(chances[first], other)
+        moves = np.where(
+            elsewhere * scores[second] > (chance - elsewhere) * scores[first], first, second
+        )
+        found = chance >= _SECOND_PEAK
+        cells[moves[found]] = other[found]
+        scores[moves[found]] = grid.weight_near(chances[moves[found]], other[found])
+    # The chance that the partner's map gives to a place is the chance of a joint there too.
+    exchanged = grid.weight_near(chances, cells[partner])[partner]
+    return cells, np.minimum(scores + apart() * exchanged * (scores[partner] > 0.1), 1)

@@ -1,0 +1,138 @@
+"""Finding the people of one frame, with the help of where they were."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from featherpose import geometry
+from featherpose.geometry import Array, Size
+from featherpose.inference.pipeline import Pipeline, least_box_score
+from featherpose.inference.protocols import Detections
+from featherpose.inference.scoring import SAME_PERSON, oks_nms, pairwise_oks
+from featherpose.poses import Poses
+from featherpose.tracking.close_up import detect_near
+from featherpose.tracking.track import Track, carried_boxes
+
+SEARCH_SECONDS = 0.4
+"""The longest detection interval, and so the longest that a newcomer waits."""
+
+_URGENT_SECONDS = 0.1  # the interval while somebody is missing in the open
+_SOUGHT_SECONDS = 0.7  # for how long after they were seen
+_MOST_CLOSE_UPS = 2  # in one frame
+_KEEP = 0.6  # a known person is kept down to this share of the score that a new one needs
+_UNCONFIRMED = 0.5  # what is left of a detection score after a search that finds no box
+_SAME_BOX = 0.4  # the IoU from which a box is taken for a known person's
+_PRIOR_SECONDS = 0.3  # how fast the last frame's points lose their say
+
+
+class Finder:
+    """Each frame's poses give the next one's crops, so the detector runs only at intervals."""
+
+    def __init__(self, pipeline: Pipeline, min_score: float, most: int) -> None:
+        self._pipeline, self._min_score, self._most = pipeline, min_score, most + 5
+        self._floor = _KEEP * min_score
+        self._searched = -math.inf
+
+    def find(
+        self, image: Array, time: float, period: float, tracks: list[Track], expected: Poses
+    ) -> tuple[Poses, Array]:
+        """The distinct people in a frame, best first, and the detection score behind each."""
+        size = _size(image)
+        if self._pipeline.estimator is None:
+            poses = self._pipeline(image, size, self._floor, self._most)
+            return poses, poses.scores
+        present = np.array([not track.missed for track in tracks], bool)
+        prior = _faded(expected, period)
+        sought = _in_the_open(expected.boxes, present, size)
+        sought &= np.array([time - track.seen <= _SOUGHT_SECONDS for track in tracks], bool)
+        interval = _URGENT_SECONDS if (sought & ~present).any() else SEARCH_SECONDS
+        scores = np.array([track.detection_score for track in tracks])
+        # Search now if waiting for one more frame would be too long.
+        if present.any() and time - self._searched + period <= interval + 1e-3:
+            carried = Detections(expected.boxes, scores).take(present)
+            poses, scores_behind = self._estimate(image, carried, prior[present], expected[present])
+            if len(poses) == present.sum():
+                return poses, scores_behind
+
+        self._searched = time
+        found = self._pipeline.detect(image, size, self._floor, self._most)
+        # A weak box matters only if it may be somebody whom we know.
+        known = _best_iou(found.boxes, expected.boxes) > 0.3
+        found = found.take(known | (found.scores >= least_box_score(self._min_score)))
+        sought &= (
+            _best_iou(expected.boxes, found.boxes[found.scores >= self._min_score]) < _SAME_BOX
+        )
+        for row in np.flatnonzero(sought)[:_MOST_CLOSE_UPS]:
+            found = _joined(found, detect_near(self._pipeline, image, expected[row], self._floor))
+        missed = present & (_best_iou(expected.boxes, found.boxes) < _SAME_BOX)
+        for row in np.flatnonzero(missed):
+            tracks[row].detection_score *= _UNCONFIRMED
+        carried = Detections(expected.boxes, _UNCONFIRMED * scores).take(missed)
+        prior = Poses.join([prior[missed], _prior_for(found, prior[present])])
+        return self._estimate(image, _joined(carried, found), prior, expected[missed])
+
+    def find_again(
+        self, image: Array, expected: Poses, detection_score: float, others: list[Poses]
+    ) -> Poses | None:
+        """One person in an earlier frame, if they are where `expected` and none of the `others`."""
+        if self._pipeline.estimator is None:
+            return None
+        box = Detections(expected.boxes, np.array([detection_score]))
+        pose, _ = self._estimate(image, box, _faded(expected, _PRIOR_SECONDS), expected)
+        if not len(pose) or pose.scores[0] < self._min_score:
+            return None
+        if others and pairwise_oks(pose, Poses.join(others)).max() > SAME_PERSON / 2:
+            return None
+        return pose if geometry.box_iou(pose.boxes, expected.boxes)[0, 0] > _SAME_BOX else None
+
+    def _estimate(
+        self, image: Array, detections: Detections, prior: Poses, carried: Poses
+    ) -> tuple[Poses, Array]:
+        """Place joints in one batch. The first boxes are those `carried` from the last frame."""
+        poses = self._pipeline.estimate(image, _size(image), detections, prior=prior)
+        boxes = detections.boxes.copy()
+        boxes[: len(carried)] = carried_boxes(carried, poses[: len(carried)])
+        poses = replace(poses, boxes=geometry.clip_boxes(boxes, geometry.frame_box(_size(image))))
+        order = np.argsort(-poses.scores, kind="stable")
+        order = order[poses.scores[order] >= self._floor]
+        order = order[oks_nms(poses[order])]
+        return poses[order], detections.scores[order]
+
+
+def _size(image: Array) -> Size:
+    return image.shape[1], image.shape[0]
+
+
+def _faded(poses: Poses, seconds: float) -> Poses:
+    return replace(
+        poses, keypoint_scores=math.exp(-seconds / _PRIOR_SECONDS) * poses.keypoint_scores
+    )
+
+
+def _best_iou(boxes: Array, others: Array) -> Array:
+    return geometry.box_iou(boxes, others).max(1, initial=0)
+
+
+def _joined(*parts: Detections) -> Detections:
+    return Detections(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _in_the_open(boxes: Array, present: Array, size: Size) -> Array:
+    """Which boxes have not left the picture, nor gone behind somebody who is present."""
+    areas = geometry.box_area(boxes)
+    covered = geometry.box_intersection(boxes, boxes) * present * ~np.eye(len(boxes), dtype=bool)
+    within = geometry.box_area(geometry.clip_boxes(boxes, geometry.frame_box(size)))
+    return (within > 0.7 * areas) & (covered.max(1, initial=0) < 0.5 * areas)
+
+
+def _prior_for(found: Detections, prior: Poses) -> Poses:
+    """For each found box, the prior of the person whom it fits best. A stranger's scores 0."""
+    count = len(found.scores)
+    if not count or not len(prior):
+        points = np.zeros((count, len(prior.skeleton), 2))
+        return Poses(points, points[..., 0], *found, prior.skeleton)
+    overlap = geometry.box_iou(found.boxes, prior.boxes)
+    whose = overlap.argmax(1)
+    known = (overlap.max(1) >= _SAME_BOX) & (overlap.argmax(0)[whose] == np.arange(count))
+    return replace(prior[whose], keypoint_scores=known[:, None] * prior.keypoint_scores[whose])

@@ -1,0 +1,67 @@
+"""Who is who: pairing people with tracks by place, pose and colour."""
+
+import numpy as np
+
+from featherpose.geometry import Array
+from featherpose.inference.scoring import pairwise_oks
+from featherpose.poses import Poses
+from featherpose.tracking import appearance
+from featherpose.tracking.track import Track
+
+_LEAST_AFFINITY = 0.15
+_LEEWAY = 0.2, 0.5  # in body lengths: at once, and for each second since they were seen
+_FADING = 0.25  # of a track's claim, for each second in which it was sought in vain
+_POSE_SHARE = 0.5
+_JOIN_LEEWAY = 0.4, 1.0
+_LEAST_JOIN = 0.3
+
+
+def match(
+    tracks: list[Track], expected: Poses, poses: Poses, colours: Array, time: float
+) -> dict[int, Track]:
+    """For each of `poses` that is somebody known, their track. The best pair is made first."""
+    if not tracks or not len(poses):
+        return {}
+    unseen = np.array([time - track.seen for track in tracks])[:, None]
+    lost = np.array([track.missed > 0 for track in tracks])[:, None]
+    nearness = _nearness(expected.boxes, poses.boxes, _LEEWAY[0] + _LEEWAY[1] * unseen.clip(max=4))
+    looks = appearance.resemblance(np.array([track.colours for track in tracks]), colours)
+    affinity = nearness * (looks + _POSE_SHARE * pairwise_oks(expected, poses))
+    affinity *= np.exp(-_FADING * lost * unseen.clip(max=4))
+    matches = {}
+    while affinity.max() > _LEAST_AFFINITY:
+        track, person = np.unravel_index(affinity.argmax(), affinity.shape)
+        matches[int(person)] = tracks[track]
+        affinity[track], affinity[:, person] = 0, 0
+    return matches
+
+
+def predecessor(new: Track, tracks: list[Track]) -> Track | None:
+    """The lost track that a new one goes on from, judged by all that has been seen of both."""
+    best, most = None, _LEAST_JOIN
+    for old in tracks:
+        if old.id is not None and (gap := new.born - old.seen) > 0 and new.seen > new.born:
+            # They may have kept their old velocity, or had the new one, or stood still.
+            moves = np.array(
+                [old.velocity, new.velocity, (old.velocity + new.velocity) / 2, (0, 0)]
+            )
+            boxes = old.pose.boxes + np.tile(moves * gap, 2)
+            leeway = _JOIN_LEEWAY[0] + _JOIN_LEEWAY[1] * min(gap, 1)
+            affinity = _nearness(boxes, new.first.boxes, leeway).max()
+            affinity *= appearance.resemblance(old.colours[None], new.colours[None])[0, 0]
+            if affinity > most:
+                best, most = old, affinity
+    return best
+
+
+def _nearness(expected: Array, found: Array, leeway: Array | float) -> Array:
+    """(N, M) values from 0 to 1, by the boxes' centres and sizes. `leeway` is in body lengths."""
+    (here, sizes), (there, new_sizes) = _centres(expected), _centres(found)
+    distances = np.linalg.norm(here[:, None] - there, axis=-1) / sizes[:, None]
+    ratios = sizes[:, None] / new_sizes
+    return np.exp(-0.5 * (distances / leeway) ** 2) * np.minimum(ratios, 1 / ratios)
+
+
+def _centres(boxes: Array) -> tuple[Array, Array]:
+    """The centre and the longer side of each box."""
+    return (boxes[:, :2] + boxes[:, 2:]) / 2, np.maximum(boxes[:, 2:] - boxes[:, :2], 1).max(1)

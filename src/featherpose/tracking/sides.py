@@ -1,0 +1,219 @@
+"""Keeping each limb's name through a clip.
+
+A limb is up to three pairs of joints, and in each frame every pair may keep the network's names or
+exchange them. The Viterbi algorithm finds the cheapest way through those eight states. A path pays
+for leaving the network's names, for joints that jump, and for a leg that leads twice running.
+"""
+
+from collections import deque
+from dataclasses import replace
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from featherpose.geometry import Array
+from featherpose.poses import Poses
+from featherpose.skeleton import Skeleton, canonical_name
+from featherpose.tracking.stepping import Stepping
+
+LONGEST_PERIOD = 0.26
+"""Seconds between frames. With more, one frame says nothing of the next."""
+
+_LEGS, _ARMS = 0, 1
+_LIMBS = (("hip", "knee", "ankle"), ("shoulder", "elbow", "wrist"))
+_FOLLOWERS = ({"heel", "toe", "toes", "foot"}, {"hand", "thumb", "pinky", "index", "finger"})
+_EXCHANGED = (np.arange(8)[:, None] >> np.arange(3)) & 1  # (state, pair)
+_SIGNS = 1 - 2 * _EXCHANGED
+_BROKEN = np.abs(np.diff(_EXCHANGED))  # (state, link) whether joined pairs are treated unalike
+
+# Costs. The first three are for each second.
+_RENAMING = 10.0  # of a pair
+_HABIT = 0.05  # the share of that which is left in a step seen from the side
+_UNLINKING = np.array([[30.0, 2.0], [8.0, 4.0]])  # for legs and for arms
+_WRONG_LEAD = 6.0
+_JUMP = 4.0  # the most for one pair, which is this many times its expected error
+_MOMENTUM = 0.1  # body lengths added to the error of a stepping limb that stops short
+_NOISE = 1.3  # expected errors that cost nothing, while the network is believed
+_JUMP_SHARES = np.array([0.5, 1.0, 1.0])
+
+_FRONTAL = 0.55  # shoulder width over trunk length, from which the network sees sides well
+_SURE = 0.25
+
+
+class _Layout(NamedTuple):
+    """A skeleton's pairs as limbs. The first two are the legs and the arms, if it has them."""
+
+    left: Array  # (limb, 3) points; where a limb has no such pair, both are 0
+    right: Array
+    limb: Array  # (K,) for each point, the pair that it goes with
+    pair: Array
+    partner: Array
+    stepping: tuple[int, ...]  # the limbs that are whole
+
+
+@cache
+def _layout(skeleton: Skeleton) -> _Layout:
+    slots = np.zeros((2 + len(skeleton.flip_pairs), 3, 2), int)
+    limb, pair, count = np.zeros(len(skeleton), int), np.zeros(len(skeleton), int), 2
+    sides = skeleton.sides
+    for a, b in skeleton.flip_pairs:
+        a, b = (b, a) if sides[a] == "right" else (a, b)
+        words = canonical_name(skeleton.names[a]).split("_")[1:]
+        for i, parts in enumerate(_LIMBS):
+            if len(words) == 1 and words[0] in parts:
+                place = i, parts.index(words[0])
+                slots[place] = a, b
+                break
+            if _FOLLOWERS[i].intersection(words) and skeleton.find([f"left_{parts[2]}"]) != [None]:
+                place = i, 2
+                break
+        else:
+            place, count = (count, 2), count + 1
+            slots[place] = a, b
+        limb[[a, b]], pair[[a, b]] = place
+    left, right = np.moveaxis(slots[:count], 2, 0)
+    whole = tuple(i for i in (_LEGS, _ARMS) if (left[i] != right[i]).all())
+    return _Layout(left, right, limb, pair, np.array(skeleton.flip_order), whole)
+
+
+class Sides:
+    """Of one person. `add` each frame's pose, and later `take` them back renamed, in order."""
+
+    def __init__(self, skeleton: Skeleton, by_arms: bool = True) -> None:
+        """With `by_arms`, the swing of the arms says which leg a walker starts with."""
+        self._layout = layout = _layout(skeleton)
+        self._limbs = np.arange(len(layout.left))
+        self._unlinking = np.zeros((len(self._limbs), 8))
+        self._unlinking[:2] = _UNLINKING @ _BROKEN.T
+        self._steps = {limb: Stepping() for limb in layout.stepping}
+        self._right_leads: dict[int, set[int]] = {limb: set() for limb in layout.stepping}
+        self._costs = np.zeros((len(self._limbs), 8))
+        # For the best path into each state: left less right of each pair, and its velocity.
+        self._gaps = self._velocities = np.zeros((len(self._limbs), 8, 3), complex)
+        self._waiting: deque[tuple[Poses, Array]] = deque()  # with each state's previous one
+        self._time, self._frontal = -np.inf, 0.0
+        self._counter_swing: float | None = 0.0 if by_arms else None
+
+    def add(self, pose: Poses, time: float, period: float) -> None:
+        """`period` is the time since the clip's last frame, which may not have shown them."""
+        layout, seconds = self._layout, max(time - self._time, 1e-3)
+        length = max(1.0, float((pose.boxes[0, 2:] - pose.boxes[0, :2]).max()))
+        points, scores = pose.keypoints[0] @ np.array([1, 1j]) / length, pose.keypoint_scores[0]
+        left, right = points[layout.left], points[layout.right]
+        sure = np.minimum(scores[layout.left], scores[layout.right])
+        gaps = _SIGNS * (left - right)[:, None]
+        follows = period <= LONGEST_PERIOD and seconds <= 2 * LONGEST_PERIOD
+        self._watch_steps(left, right, sure, time, seconds if follows else np.inf, period)
+
+        # The network is doubted in a step, until it has named each side's lead rightly.
+        doubted = np.zeros(len(self._limbs), bool)
+        for limb, steps in self._steps.items():
+            doubted[limb] = (steps.astride or steps.lead) and len(self._right_leads[limb]) < 2
+        costs = self._naming_costs(gaps.real, doubted, min(seconds, LONGEST_PERIOD))
+        weights = _JUMP_SHARES * (sure / 0.6).clip(0.2, 1)
+        if follows:
+            expected = self._gaps + self._velocities * seconds
+            errors = np.abs(gaps[:, :, None] - expected[:, None])
+            # Limbs that meet may rebound, unless they are in a step.
+            rebounds = np.abs(gaps[:, :, None] - self._gaps[:, None])
+            errors = np.minimum(errors, rebounds + _MOMENTUM * doubted[:, None, None, None])
+            errors = errors / (0.03 + 0.6 * seconds) - _NOISE * ~doubted[:, None, None, None]
+            ways = (errors.clip(0, _JUMP) * weights[:, None, None]).sum(3) + self._costs[:, None]
+            previous = ways.argmin(2)
+            costs += ways.min(2)
+            path = self._limbs[:, None], previous
+            surprise = gaps - expected[path]
+            self._velocities = self._velocities[path] + surprise / (seconds + 0.06) * (
+                np.abs(surprise) < 0.35
+            )
+        else:
+            previous = np.repeat(self._costs.argmin(1)[:, None], 8, 1)
+            costs += _JUMP * weights @ _EXCHANGED.T  # a fresh start is from the network's names
+            self._velocities = np.zeros_like(gaps)
+        self._costs, self._gaps, self._time = costs - costs.min(1, keepdims=True), gaps, time
+        self._waiting.append((pose, previous))
+
+        best = self._costs.argmin(1)
+        for limb, steps in self._steps.items():
+            if sure[limb, 2] >= _SURE:
+                steps.named(1 if gaps[limb, best[limb], 2].real > 0 else -1)
+                if _EXCHANGED[best[limb], 2]:
+                    self._right_leads[limb].clear()
+                elif steps.lead and steps.wide:
+                    self._right_leads[limb].add(steps.lead)
+        if self._counter_swing is not None and len(self._steps) == 2 and self._steps[_LEGS].astride:
+            swings = gaps[[_LEGS, _ARMS], best[:2], 2].real
+            self._counter_swing -= swings.prod() * sure[:2, 2].min() * min(seconds, LONGEST_PERIOD)
+
+    def take(self) -> Poses:
+        """The oldest pose that was added, named by the best path through all that came since."""
+        if self._counter_swing is not None:
+            self._choose_left_leg()
+        state = self._costs.argmin(1)
+        for _, previous in list(self._waiting)[:0:-1]:
+            state = previous[self._limbs, state]
+        layout = self._layout
+        exchanged = _EXCHANGED[state[layout.limb], layout.pair]
+        return renamed(self._waiting.popleft()[0], exchanged)
+
+    def _choose_left_leg(self) -> None:
+        """Arms swing against the legs, and the trunk hides the far arm, which shows its side."""
+        if self._counter_swing and self._counter_swing < -0.002 and self._steps[_LEGS].astride:
+            self._steps[_LEGS].exchange()
+            self._costs[_LEGS] = self._costs[_LEGS, ::-1]
+            for motion in (self._gaps, self._velocities):
+                motion[_LEGS] = -motion[_LEGS, ::-1]
+            for _, previous in self._waiting:
+                previous[_LEGS] = 7 - previous[_LEGS, ::-1]
+        self._counter_swing = None
+
+    def _watch_steps(
+        self, left: Array, right: Array, sure: Array, time: float, seconds: float, period: float
+    ) -> None:
+        if not self._steps:
+            return
+        upright = True
+        if _ARMS in self._steps and _LEGS in self._steps and sure[:2, 0].min() > 0.1:
+            trunk = complex(left[_ARMS, 0] + right[_ARMS, 0] - left[_LEGS, 0] - right[_LEGS, 0]) / 2
+            width = abs(left[_ARMS, 0] - right[_ARMS, 0]) / max(abs(trunk), 1e-6)
+            self._frontal += (min(width, 1) - self._frontal) / (1 + 0.15 / seconds)
+            upright = -trunk.imag > abs(trunk.real)
+        for limb, steps in self._steps.items():
+            if seconds == np.inf or self._frontal > _FRONTAL or not upright:
+                steps.reset()
+            if self._frontal <= _FRONTAL and upright and (sure[limb, 2] >= _SURE or steps.closing):
+                ends = left[limb].tolist(), right[limb].tolist()
+                steps.update(abs((ends[0][2] - ends[1][2]).real), _astride(*ends), time, period)
+
+    def _naming_costs(self, across: Array, doubted: Array, seconds: float) -> Array:
+        """(limb, state) costs, from how far the left of each pair lies to the right of the other."""
+        renaming = _RENAMING * np.where(doubted, _HABIT, 1)[:, None]
+        wrong = np.zeros_like(self._costs)
+        for limb, steps in self._steps.items():
+            if steps.lead:
+                wrong[limb] = steps.lead * across[limb, :, 2] < 0
+            if steps.wide and (
+                steps.astride or steps.lead
+            ):  # at full stride, the leading foot has the leading knee
+                wrong[limb] += (across[limb, :, 1] * np.sign(across[limb, :, 2]) < -0.05) / 2
+        return seconds * (renaming * _EXCHANGED.sum(1) + self._unlinking) + _WRONG_LEAD * wrong
+
+
+def _astride(left: list[complex], right: list[complex]) -> bool:
+    """Whether two limbs lie as in a step: not a kick from one standing leg, and not a lunge."""
+    root = (left[0] + right[0]) / 2
+    behind, ahead = sorted((limb[2] - root).real for limb in (left, right))
+    hanging = max(
+        (end - root).imag / max(abs(end - middle) + abs(middle - root), 1e-6)
+        for _, middle, end in (left, right)
+    )
+    return min(ahead, -behind) > 0.12 * (ahead - behind) and hanging > 0.78
+
+
+def renamed(pose: Poses, exchanged: Array) -> Poses:
+    """One person, with each of the (K,) `exchanged` points in its partner's place."""
+    order = np.where(exchanged, _layout(pose.skeleton).partner, np.arange(len(exchanged)))
+    return replace(
+        pose, keypoints=pose.keypoints[:, order], keypoint_scores=pose.keypoint_scores[:, order]
+    )
