@@ -49,8 +49,8 @@ def idf1(folder: Path, frames: Iterable[Frame]) -> float:
         for i, j in np.argwhere(overlap * counts[rows, None]):
             together[int(truth[rows[i], 1]), int(frame.poses.ids[j])] += 1
     table = np.zeros(np.max(list(together), 0) + 1)
-    for place, count in together.items():
-        table[place] = count
+    for place, matches in together.items():
+        table[place] = matches
     right = table[linear_sum_assignment(table, maximize=True)].sum()
     return 200 * right / (predicted + counts.sum())
 

@@ -218,11 +218,13 @@ def test_somebody_whom_the_search_misses_is_found_in_a_close_up(live):
     assert read(lambda t: (100 + 100 * t, 200 if t < 0.5 else 100), 3, live) == [[1]] * 90
 
 
-def test_a_file_looks_back_for_frames_that_missed_somebody_who_leapt():
-    def script(time):
-        return np.interp(time, [1, 1.001], [100, 190]), 200 if abs(time - 1.2) > 0.25 else 100
+@pytest.mark.parametrize(("live", "seen"), [(True, 21 + 24), (False, 30 + 36)])
+def test_a_file_looks_back_for_frames_in_which_somebody_was_missed(live, seen):
+    def script(time):  # too dim to find at first, and again as they come out of hiding
+        frame = round(30 * time)
+        return 100, 0 if 30 <= frame < 54 else 100 if frame < 9 or 54 <= frame < 66 else 200
 
-    assert read(script, 3, live=False) == [[1]] * 90
+    assert read(script, 3, live).count([1]) == seen
 
 
 def test_a_file_joins_tracks_that_a_gap_has_cut():

@@ -55,6 +55,11 @@ class Body:
         names = (f"{side}_{name}" if side else name for name in _SPELLINGS.get(part, (part,)))
         return next((k for k in self.skeleton.find(names) if k is not None), None)
 
+    def pair(self, part: str) -> list[int]:
+        """The left and the right point, or nothing if the skeleton lacks either."""
+        found = [k for side in SIDES if (k := self.index(side, part)) is not None]
+        return found if len(found) == 2 else []
+
     def point(self, side: str | None, part: str) -> Array:
         """The named point's (T,) path: all NaN if the skeleton lacks it."""
         k = self.index(side, part)
@@ -86,8 +91,7 @@ class Body:
         """Whether each frame shows the person within about 35 degrees of their side."""
         widths = []
         for part, share in (("shoulder", 1.0), ("hip", 0.65)):
-            pair = [self.index(side, part) for side in SIDES]
-            if None not in pair:
+            if pair := self.pair(part):
                 # From the side the far joint is hidden, so one sure joint is enough.
                 seen = self.series.scores[:, pair].max(1) >= KEYPOINT_THRESHOLD
                 width = np.abs(np.diff(self._raw[:, pair])[:, 0]) / self.size / share

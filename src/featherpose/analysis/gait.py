@@ -94,7 +94,8 @@ def cycles(times: Array, values: Array, strides: list[tuple[float, float]]) -> A
     """(N, 101) values from 0% to 100% of each stride in which nearly all of them are known."""
     if not strides:
         return np.empty((0, 101))
-    at = np.linspace(*np.array(strides).T, 101, axis=1)
+    starts, ends = np.array(strides).T
+    at = np.linspace(starts, ends, 101, axis=1)
     whole = np.isfinite(np.interp(at, times, values)).mean(1) >= 0.85
     return np.interp(at[whole], times, bridged(times, values))
 

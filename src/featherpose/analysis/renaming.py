@@ -17,8 +17,7 @@ _LEAST_STRIDE = 0.13  # standing heights
 
 def leads_twice(body: Body) -> bool:
     """Whether, from the side, the same ankle is often ahead at two strides running."""
-    pair = [body.index(side, "ankle") for side in ("left", "right")]
-    if None in pair or not body.human:
+    if not body.human or not (pair := body.pair("ankle")):
         return False
     across = np.nan_to_num(np.diff(body.series.points[:, pair, 0])[:, 0] / body.size) * body.side_on
     reach = window(body.times, 30, least=3)

@@ -70,7 +70,7 @@ def write_clip(path: Path, frames: Frames, size: Size, start: float, end: float)
 
 
 def write(path: Path, summary: Data, people: list[str], drawing: Data, clip: Path | None) -> None:
-    data = {"summary": summary | {"people": summary["people"][: len(people)]}}
+    data: Data = {"summary": summary | {"people": summary["people"][: len(people)]}}
     data |= drawing | {"others": len(summary["people"]) - len(people)}
     folder = files(__package__)
     parts = (folder / "report.html").read_text("utf-8").split("@@")

@@ -13,7 +13,7 @@ _DECIMALS = {"px": 2, "m": 4}
 
 
 def frame_rows(movement: Movement, header: bool, metres: bool) -> Iterator[Row]:
-    """Positions are from the picture's top left. `metres` adds columns, for whoever has a height."""
+    """Positions are from the picture's top left. `metres` adds columns in that unit."""
     body, series = movement.body, movement.series
     scales = {"px": 1.0} | (
         {"m": movement.scale if movement.unit == "m" else np.nan} if metres else {}

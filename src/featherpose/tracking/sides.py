@@ -187,7 +187,7 @@ class Sides:
                 steps.update(abs((ends[0][2] - ends[1][2]).real), _astride(*ends), time, period)
 
     def _naming_costs(self, across: Array, doubted: Array, seconds: float) -> Array:
-        """(limb, state) costs, from how far the left of each pair lies to the right of the other."""
+        """(limb, state) costs, from left less right of each pair, across the picture."""
         renaming = _RENAMING * np.where(doubted, _HABIT, 1)[:, None]
         wrong = np.zeros_like(self._costs)
         for limb, steps in self._steps.items():
