@@ -1,5 +1,6 @@
 """Looking harder for somebody whom a search of the whole picture has missed."""
 
+import cv2
 import numpy as np
 
 from featherpose import geometry
@@ -11,18 +12,27 @@ from featherpose.media.warp import warp
 from featherpose.poses import Poses
 
 _SIZE = 320, 320
-_PADDING = 2.5  # body lengths that the close-up spans
+_PADDING = 2.0  # body lengths that the close-up spans
 
 
-def detect_near(pipeline: Pipeline, image: Array, expected: Poses, min_score: float) -> Detections:
-    """The box that best fits one person, if any, in a view of them enlarged and turned upright."""
+def detect_near(
+    pipeline: Pipeline, image: Array, expected: Poses, length: float, min_score: float
+) -> Detections:
+    """The box that best fits one person of this `length`, if there is any.
+
+    The view of them is enlarged, turned upright, and given contrast against the light.
+    """
+    centre = expected.boxes.reshape(2, 2).mean(0)
+    square = np.concatenate([centre - length / 2, centre + length / 2])
     orientation = Orientation(expected.skeleton)
     turns = int(orientation.quarter_turns(expected.keypoints, expected.keypoint_scores)[0])
-    matrix = geometry.crop(expected.boxes[0], _SIZE, _PADDING, -90 * turns)
-    found = pipeline.detect(warp(image, matrix, _SIZE), _SIZE, min_score, 5)
+    matrix = geometry.crop(square, _SIZE, _PADDING, -90 * turns)
+    view = cv2.cvtColor(warp(image, matrix, _SIZE), cv2.COLOR_RGB2YCrCb)
+    view[..., 0] = cv2.createCLAHE(4, (3, 3)).apply(view[..., 0])
+    found = pipeline.detect(cv2.cvtColor(view, cv2.COLOR_YCrCb2RGB), _SIZE, min_score, 5)
     corners = geometry.transform(geometry.invert(matrix), found.boxes.reshape(-1, 2, 2))
     frame = geometry.frame_box((image.shape[1], image.shape[0]))
     boxes = geometry.clip_boxes(geometry.box_around(corners), frame)
-    fit = geometry.box_iou(boxes, expected.boxes)[:, 0]
+    fit = geometry.box_iou(boxes, square[None])[:, 0]
     rows = np.argsort(-fit * found.scores)[:1]
     return Detections(boxes, found.scores).take(rows[fit[rows] > 0.1])

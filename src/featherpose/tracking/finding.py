@@ -64,7 +64,8 @@ class Finder:
             _best_iou(expected.boxes, found.boxes[found.scores >= self._min_score]) < _SAME_BOX
         )
         for row in np.flatnonzero(sought)[:_MOST_CLOSE_UPS]:
-            found = _joined(found, detect_near(self._pipeline, image, expected[row], self._floor))
+            near = detect_near(self._pipeline, image, expected[row], tracks[row].length, self._floor)
+            found = _joined(found, near)
         missed = present & (_best_iou(expected.boxes, found.boxes) < _SAME_BOX)
         for row in np.flatnonzero(missed):
             tracks[row].detection_score *= _UNCONFIRMED

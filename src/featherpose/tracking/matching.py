@@ -24,7 +24,9 @@ def match(
         return {}
     unseen = np.array([time - track.seen for track in tracks])[:, None]
     lost = np.array([track.missed > 0 for track in tracks])[:, None]
-    nearness = _nearness(expected.boxes, poses.boxes, _LEEWAY[0] + _LEEWAY[1] * unseen.clip(max=4))
+    lengths = np.array([track.length for track in tracks])[:, None]
+    leeway = _LEEWAY[0] + _LEEWAY[1] * unseen.clip(max=4)
+    nearness = _nearness(expected.boxes, lengths, poses.boxes, leeway)
     looks = appearance.resemblance(np.array([track.colours for track in tracks]), colours)
     affinity = nearness * (looks + _POSE_SHARE * pairwise_oks(expected, poses))
     affinity *= np.exp(-_FADING * lost * unseen.clip(max=4))
@@ -47,19 +49,22 @@ def predecessor(new: Track, tracks: list[Track]) -> Track | None:
             )
             boxes = old.pose.boxes + np.tile(moves * gap, 2)
             leeway = _JOIN_LEEWAY[0] + _JOIN_LEEWAY[1] * min(gap, 1)
-            affinity = _nearness(boxes, new.first.boxes, leeway).max()
+            affinity = _nearness(boxes, np.array(old.length), new.first.boxes, leeway).max()
             affinity *= appearance.resemblance(old.colours[None], new.colours[None])[0, 0]
             if affinity > most:
                 best, most = old, affinity
     return best
 
 
-def _nearness(expected: Array, found: Array, leeway: Array | float) -> Array:
-    """(N, M) values from 0 to 1, by the boxes' centres and sizes. `leeway` is in body lengths."""
+def _nearness(expected: Array, lengths: Array, found: Array, leeway: Array | float) -> Array:
+    """(N, M) values from 0 to 1, by the boxes' centres and sizes.
+
+    Somebody may be of any size from their last to their full `lengths`, the unit of `leeway`.
+    """
     (here, sizes), (there, new_sizes) = _centres(expected), _centres(found)
-    distances = np.linalg.norm(here[:, None] - there, axis=-1) / sizes[:, None]
-    ratios = sizes[:, None] / new_sizes
-    return np.exp(-0.5 * (distances / leeway) ** 2) * np.minimum(ratios, 1 / ratios)
+    distances = np.linalg.norm(here[:, None] - there, axis=-1) / lengths
+    ratios = np.minimum(lengths / new_sizes, new_sizes / sizes[:, None]).clip(max=1)
+    return np.exp(-0.5 * (distances / leeway) ** 2) * ratios
 
 
 def _centres(boxes: Array) -> tuple[Array, Array]:

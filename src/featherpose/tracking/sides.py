@@ -98,7 +98,7 @@ class Sides:
     def add(self, pose: Poses, time: float, period: float) -> None:
         """`period` is the time since the clip's last frame, which may not have shown them."""
         layout, seconds = self._layout, max(time - self._time, 1e-3)
-        length = max(1.0, float((pose.boxes[0, 2:] - pose.boxes[0, :2]).max()))
+        length = body_length(pose)
         points, scores = pose.keypoints[0] @ np.array([1, 1j]) / length, pose.keypoint_scores[0]
         left, right = points[layout.left], points[layout.right]
         sure = np.minimum(scores[layout.left], scores[layout.right])
@@ -155,7 +155,7 @@ class Sides:
             state = previous[self._limbs, state]
         layout = self._layout
         exchanged = _EXCHANGED[state[layout.limb], layout.pair]
-        return renamed(self._waiting.popleft()[0], exchanged)
+        return _renamed(self._waiting.popleft()[0], exchanged)
 
     def _choose_left_leg(self) -> None:
         """Arms swing against the legs, and the trunk hides the far arm, which shows its side."""
@@ -211,7 +211,12 @@ def _astride(left: list[complex], right: list[complex]) -> bool:
     return min(ahead, -behind) > 0.12 * (ahead - behind) and hanging > 0.78
 
 
-def renamed(pose: Poses, exchanged: Array) -> Poses:
+def body_length(pose: Poses) -> float:
+    """The longer side of one person's box."""
+    return max(1.0, float((pose.boxes[0, 2:] - pose.boxes[0, :2]).max()))
+
+
+def _renamed(pose: Poses, exchanged: Array) -> Poses:
     """One person, with each of the (K,) `exchanged` points in its partner's place."""
     order = np.where(exchanged, _layout(pose.skeleton).partner, np.arange(len(exchanged)))
     return replace(

@@ -1,5 +1,6 @@
 """What is known of one person in a clip."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -8,10 +9,11 @@ from featherpose import geometry
 from featherpose.geometry import Array
 from featherpose.poses import KEYPOINT_THRESHOLD, Poses
 from featherpose.tracking import appearance
-from featherpose.tracking.sides import Sides
+from featherpose.tracking.sides import Sides, body_length
 from featherpose.tracking.smoothing import OneEuro
 
 _VELOCITY_MEMORY = 0.4  # seconds
+_LENGTH_MEMORY = 3.0
 _HORIZON = 2.0  # seconds for which a velocity is trusted
 
 
@@ -26,6 +28,8 @@ class Track:
         self.pose, self.detection_score, self.colours = pose, detection_score, colours
         self.first, self.best_score = pose, float(pose.scores[0])
         self.born = self.seen = time
+        self.length = body_length(pose)
+        """At full stretch, though they may now be curled up or half hidden."""
         self.missed = 0
         """Frames since they were last seen."""
         self.velocity = np.zeros(2)
@@ -43,6 +47,7 @@ class Track:
         self.velocity += seconds / (seconds + memory) * (measured - self.velocity)
         self.colours = appearance.remember(self.colours, colours, seconds)
         self.pose, self.detection_score, self.seen, self.missed = pose, detection_score, time, 0
+        self.length = max(body_length(pose), self.length * math.exp(-seconds / _LENGTH_MEMORY))
         self.best_score = max(self.best_score, float(pose.scores[0]))
 
     def settle(self, time: float) -> tuple[Poses, Array]:
@@ -56,8 +61,7 @@ class Track:
             fresh = (last.keypoint_scores[0] < KEYPOINT_THRESHOLD) & (
                 pose.keypoint_scores[0] >= KEYPOINT_THRESHOLD
             )
-            length = max(1.0, float((pose.boxes[0, 2:] - pose.boxes[0, :2]).max()))
-            smoother.update(pose.keypoints[0], max(time - then, 1e-3), length, fresh)
+            smoother.update(pose.keypoints[0], max(time - then, 1e-3), body_length(pose), fresh)
         self._settled = time, pose, smoother
         return pose, smoother.points
 
