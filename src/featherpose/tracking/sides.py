@@ -37,7 +37,10 @@ _MOMENTUM = 0.1  # body lengths added to the error of a stepping limb that stops
 _NOISE = 1.3  # expected errors that cost nothing, while the network is believed
 _JUMP_SHARES = np.array([0.5, 1.0, 1.0])
 
-_FRONTAL = 0.55  # shoulder width over trunk length, from which the network sees sides well
+# Shoulder width over trunk length, from which feet that meet and part may be side steps or jumps.
+# It is higher for somebody who crosses the picture, and so is more likely to be walking.
+_FRONTAL = 0.47, 0.68
+_TRAVELLING = 0.3  # body lengths a second
 _SURE = 0.25
 
 
@@ -93,6 +96,7 @@ class Sides:
         self._gaps = self._velocities = np.zeros((len(self._limbs), 8, 3), complex)
         self._waiting: deque[tuple[Poses, Array]] = deque()  # with each state's previous one
         self._time, self._frontal = -np.inf, 0.0
+        self._place = self._speed = 0.0  # across the picture
         self._counter_swing: float | None = 0.0 if by_arms else None
 
     def add(self, pose: Poses, time: float, period: float) -> None:
@@ -104,6 +108,10 @@ class Sides:
         sure = np.minimum(scores[layout.left], scores[layout.right])
         gaps = _SIGNS * (left - right)[:, None]
         follows = period <= LONGEST_PERIOD and seconds <= 2 * LONGEST_PERIOD
+        place = float(pose.boxes[0, ::2].mean())
+        speed = (place - self._place) / length / seconds
+        self._speed += (speed - self._speed) / (1 + 0.4 / seconds)
+        self._place = place
         self._watch_steps(left, right, sure, time, seconds if follows else np.inf, period)
 
         # The network is doubted in a step, until it has named each side's lead rightly.
@@ -179,10 +187,11 @@ class Sides:
             width = abs(left[_ARMS, 0] - right[_ARMS, 0]) / max(abs(trunk), 1e-6)
             self._frontal += (min(width, 1) - self._frontal) / (1 + 0.15 / seconds)
             upright = -trunk.imag > abs(trunk.real)
+        may_step = upright and self._frontal <= _FRONTAL[int(abs(self._speed) > _TRAVELLING)]
         for limb, steps in self._steps.items():
-            if seconds == np.inf or self._frontal > _FRONTAL or not upright:
+            if seconds == np.inf or not may_step:
                 steps.reset()
-            if self._frontal <= _FRONTAL and upright and (sure[limb, 2] >= _SURE or steps.closing):
+            if may_step and (sure[limb, 2] >= _SURE or steps.closing):
                 ends = left[limb].tolist(), right[limb].tolist()
                 steps.update(abs((ends[0][2] - ends[1][2]).real), _astride(*ends), time, period)
 

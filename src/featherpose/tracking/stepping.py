@@ -7,6 +7,7 @@ Every test here is a ratio of times, so it holds in slow motion too.
 
 _LEAST_STRIDE = 0.13  # body lengths between the two ends, at their widest
 _LEAST_PASSING = 0.07  # body lengths within which they count as passing
+_PARTING = 0.09  # body lengths by which they must part again, to be no noise
 _WIDE = 0.8  # of the widest
 _FASTEST = 7.0  # body lengths a second at which they close
 
@@ -24,7 +25,7 @@ class Stepping:
         self.astride = False
         """Whether they lay on either side of the body, as in a step, when last at their widest."""
         self._sign = 0
-        self._widest = self._last_widest = self._gap = 0.0
+        self._widest = self._last_widest = self._narrowest = self._gap = 0.0
         self._opened: float | None = None  # when they last parted, if that was seen
         self._closed: float | None = None  # since when they are passing
         self._was_wide = self._time = 0.0
@@ -47,16 +48,16 @@ class Stepping:
         near = max(_LEAST_PASSING, self._widest * min(max(0.2 + 2.8 * period, 0.3), 0.65))
         if self._closed is None:
             if gap < near and gap < self._widest:
-                self._closed, self.lead = time, 0
+                self._closed, self._narrowest, self.lead = time, gap, 0
             elif gap < near:
                 self._opened = time
-        elif gap > near + 0.01:
+        elif gap > min(near + 0.01, max(self._narrowest + _PARTING, 0.3 * self._widest)):
             self.lead = -self._sign if self.astride else 0
             self._opened, self._closed = time, None
             self._last_widest, self._widest = self._widest, 0.0
         elif self._lingers(time, period):
             self.astride, self._widest = False, min(self._widest, _LEAST_STRIDE)
-        self._gap, self._time = gap, time
+        self._gap, self._narrowest, self._time = gap, min(gap, self._narrowest), time
         if self._closed is None and gap >= self._widest:
             self._widest, self.astride = gap, astride and gap >= _LEAST_STRIDE
         if not self.closing:
@@ -76,5 +77,5 @@ class Stepping:
         assert self._closed is not None
         longest = 3.5 * (self._closed - self._was_wide) + 2 * period
         if self._opened is not None:
-            longest = min(longest, 0.55 * (self._closed - self._opened))
+            longest = min(longest, 0.55 * (self._closed - self._opened + period))
         return time - self._closed > longest
