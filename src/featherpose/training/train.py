@@ -93,11 +93,7 @@ def train(
             raise FeatherposeError(
                 f"{ranks.count} ranks need --set batch={2 * ranks.count} or more."
             )
-        labelled, val = load_data(stack, data or request.data, request.extra, ranks)
-        if earlier and earlier.labels != digest(labelled):
-            raise FeatherposeError(
-                f"{run}: the labels have changed since it began. Start a new run."
-            )
+        labelled, val = load_data(stack, data or request.data, request.extra, ranks, earlier)
         skeleton, photos = labelled.skeleton, list_unlabelled(request.unlabelled, run)
         model = distillation.open_teacher(request.teacher, skeleton, photos, chosen, threads)
 
@@ -106,8 +102,9 @@ def train(
             fresh = not checkpoint_path(run, name).exists()
             if not earlier:
                 each = init.resolve(each, labelled, changes or {})
-            elif fresh and each.start not in FRESH:  # a bundled model may have changed since
-                each = init.with_source_architecture(each)
+            elif fresh and each.start not in FRESH and init.source(each)[1].network != each.network:
+                # A later release has bundled another network under that name.
+                each = init.with_source_architecture(replace(each, switches={}))
             plan[name] = distillation.choose_distil(
                 each, model, skeleton, ranks.device.type == "cuda"
             )
