@@ -79,6 +79,7 @@ def test_tracks_that_went_to_disk_give_the_same(two, monkeypatch):
         ({"height": "tall"}, "height must be"),
         ({"start": 50}, "ends at 7.97 s"),
         ({"start": 3, "end": 2}, "after start"),
+        ({"fps": 60}, "already timed"),
         ({"out": 3}, "out must be a path"),
     ],
 )
@@ -195,6 +196,13 @@ def test_a_clip_goes_to_a_report(cli, walker, tmp_path):
     [person] = json.loads(run.out)["people"]
     assert (person["start"], person["repetitions"], person["gait"]) == (0.2, 0, None)
     assert "skeleton alone" not in run.err
+
+
+def test_results_that_were_retimed_find_their_clip(cli, walker, tmp_path):
+    write_clip(tmp_path / "a.mp4", [walker] * 8)
+    cli("predict", "a.mp4", "--fps", 3, "--no-draw")
+    summary = featherpose.analyse("featherpose-out/a.jsonl", "out", start=0.5)
+    assert (summary["clock"], summary["frames"], summary["notes"]) == ("fps", 6, [])
 
 
 def test_real_push_ups_are_counted_with_an_elbow_angle_at_each_bottom(data):

@@ -171,7 +171,7 @@ def test_frames_far_apart_keep_one_id(step):
 
 @pytest.mark.parametrize("time", [datetime(2024, 1, 1), "0.5", None, np.nan])
 def test_a_time_that_is_no_number_is_refused(model, photo, time):
-    with pytest.raises(FeatherposeError, match="number of seconds"):
+    with pytest.raises(FeatherposeError, match="seconds, must be a number"):
         model.tracker().update(photo, time)
 
 

@@ -1,7 +1,6 @@
 """`analyse`: from a clip or its stored results to measures, files and a report."""
 
 import itertools
-import os
 import tempfile
 from pathlib import Path
 
@@ -11,7 +10,7 @@ from featherpose.analysis.outputs import write_outputs
 from featherpose.analysis.reading import Recording, open_recording
 from featherpose.analysis.tracks import Tracks
 from featherpose.errors import FeatherposeError, check_number, unknown
-from featherpose.files import PathLike, header, naming
+from featherpose.files import SCRATCH, PathLike, check_folder, check_path, header, naming
 from featherpose.media.timing import Span
 from featherpose.model import Model
 from featherpose.progress import progress_bar
@@ -21,6 +20,10 @@ VERSION = 1
 LEAST_SECONDS = 0.5
 """Somebody who is seen for less is listed, and measured only if asked for by id."""
 
+_CLOCKS = {
+    "guessed": "The clip states no frame rate, so times and speeds rest on a guess. Give --fps.",
+    "capture": "The clip is in slow motion. Times and speeds are real ones, and not a player's.",
+}
 _TALLEST_HUMAN, _TALLEST_ANIMAL = 2.8, 10.0  # metres; more is centimetres or feet by mistake
 
 
@@ -41,31 +44,28 @@ def analyse(
     first one's in metres. With `out`, the report and the tables are written into that folder. A
     damaged source is analysed as far as it can be read, and then raises.
     """
-    for name, value in (("source", source), ("out", out or "")):
-        if not isinstance(value, str | os.PathLike):
-            raise FeatherposeError(f"{name} must be a path, but is a {type(value).__name__}.")
+    path, out = check_path("source", source), None if out is None else check_path("out", out)
     if person is not None:
-        check_number("person", person, least=0)
-    path = Path(source)
+        check_number("person", person)
     recording = open_recording(path, Span.checked(start, end), model, fps)
     tallest = _TALLEST_HUMAN if is_human(recording.skeleton) else _TALLEST_ANIMAL
-    if height is not None and not 0 < check_number("height", height, least=0) <= tallest:
+    if height is not None and not 0 < check_number("height", height) <= tallest:
         raise FeatherposeError(f"height is in metres, such as 1.75, but is {height}.")
     with naming(out or tempfile.gettempdir()):
-        if out is not None:
-            Path(out).mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".featherpose-", dir=out) as folder:
+        if out is not None and not check_folder(out):
+            out.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=SCRATCH, dir=out) as folder:
             tracks = Tracks(recording.skeleton, Path(folder))
             damage = _collect(recording, tracks, path)
             ids = _chosen(tracks, person)
-            summary = _opening(path, tracks, ids, height, damage)
+            summary = _opening(path, recording.clock, tracks, ids, height, damage)
             # One height fits one person.
             heights = itertools.chain([height], itertools.repeat(None))
             movements = map(Movement, map(tracks.series, ids), heights)
             if out is None:
                 summary["people"] = [movement.summary() for movement in movements]
             else:
-                write_outputs(Path(out), Path(folder), summary, movements, recording, fps)
+                write_outputs(out, Path(folder), summary, movements, recording)
     if damage:
         kept = f"\nWhat could be read is analysed in {summary['files'][0]}." if out else ""
         raise FeatherposeError(f"{damage}{kept}") from damage
@@ -106,9 +106,15 @@ def _chosen(tracks: Tracks, person: int | None) -> list[int]:
 
 
 def _opening(
-    path: Path, tracks: Tracks, ids: list[int], height: float | None, damage: Exception | None
+    path: Path,
+    clock: str | None,
+    tracks: Tracks,
+    ids: list[int],
+    height: float | None,
+    damage: Exception | None,
 ) -> Data:
     notes = [str(damage)] if damage else []
+    notes += [_CLOCKS[clock]] if clock in _CLOCKS else []
     if not tracks.ids:
         notes.append("Nobody was found.")
     elif not ids:
@@ -117,6 +123,7 @@ def _opening(
         notes.append(f"The height is taken as that of person {ids[0]}. Choose with --person.")
     return header("analysis", VERSION) | {
         "source": str(path),
+        "clock": clock,
         "start": plain(tracks.times[0], 6),
         "end": plain(tracks.times[-1], 6),
         "frames": len(tracks.times),

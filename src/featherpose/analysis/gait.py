@@ -10,8 +10,9 @@ import numpy as np
 from scipy import signal
 
 from featherpose.analysis.body import SIDES, Body
-from featherpose.analysis.filtering import bridged, window
+from featherpose.analysis.filtering import bridged, period, window
 from featherpose.geometry import Array
+from featherpose.tracking.sides import LONGEST_PERIOD
 
 _LEAST_SWING = 0.08  # standing heights that a foot travels against the hips
 _MOST_BOUNCE = 0.13  # standing heights that the hips sink by; a lunge goes deeper
@@ -54,6 +55,8 @@ class Gait(NamedTuple):
 
 def find_gait(body: Body) -> Gait | None:
     """None unless the feet strike in turn at least three times running."""
+    if period(body.times) > LONGEST_PERIOD:
+        return None
     hips, ankles = body.centre("hip"), {side: body.point(side, "ankle") for side in SIDES}
     ahead = {side: body.facing * (x - hips).real / body.size for side, x in ankles.items()}
     lean = np.abs(np.angle((body.centre("shoulder") - hips) / 1j, deg=True))

@@ -13,7 +13,6 @@ from featherpose.analysis.movement import Data, Movement
 from featherpose.analysis.reading import Recording
 from featherpose.files import numbered, write_json
 from featherpose.formats.table import write_csv
-from featherpose.media.sources import read_frames
 
 MOST_SHOWN = 10
 """The people who are in the report, and get OpenSim's files. The JSON and CSV hold everybody."""
@@ -27,7 +26,6 @@ def write_outputs(
     summary: Data,
     movements: Iterable[Movement],
     recording: Recording,
-    fps: float | None,
 ) -> None:
     """Adds `people` and `files` to the summary. Files move from `scratch` once all are whole."""
     drafts = scratch / "drafts"
@@ -49,7 +47,7 @@ def write_outputs(
         if rows:
             write_csv(drafts / f"{name}.csv", rows)
     assert recording.size is not None
-    clip = _small_clip(scratch / "clip.mp4", summary, recording, fps)
+    clip = _small_clip(scratch / "clip.mp4", summary, recording)
     drawing = report.drawing(recording.skeleton, recording.size)
     report.write(drafts / "report.html", summary, plotted, drawing, clip)
 
@@ -62,14 +60,14 @@ def write_outputs(
         (drafts / ending).replace(path)
 
 
-def _small_clip(path: Path, summary: Data, recording: Recording, fps: float | None) -> Path | None:
+def _small_clip(path: Path, summary: Data, recording: Recording) -> Path | None:
     start, end = summary["start"], summary["end"]
     if end - start > report.LONGEST_CLIP:
         reason = f"The clip is longer than {report.LONGEST_CLIP / 60:g} minutes"
     else:
         reason = "The clip that these results came from was not found"
         if recording.clip and recording.size:
-            frames = read_frames(recording.clip.absolute(), fps, max(start, 0), max(end, 0) + 1e-4)
+            frames = recording.pictures(start, end)
             if report.write_clip(path, frames, recording.size, start, end):
                 return path
     summary["notes"].append(f"{reason}, so the report shows the skeleton alone.")

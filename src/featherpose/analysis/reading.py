@@ -3,12 +3,14 @@
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-from featherpose.errors import FeatherposeError
+from featherpose.errors import FeatherposeError, check_number
 from featherpose.files import PathLike, naming
 from featherpose.formats.results import Results, read_results
 from featherpose.geometry import Size
+from featherpose.media.sources import Frames, describe_clip, read_frames
 from featherpose.media.timing import Span
 from featherpose.model import Model, load
 from featherpose.poses import Frame
@@ -19,43 +21,60 @@ from featherpose.skeleton import Skeleton
 class Recording:
     skeleton: Skeleton
     frames: Iterator[Frame]
+    clock: str | None
     clip: Path | None  # where the pictures are, if they can be found
     size: Size | None = None  # a clip's is known with its first frame
+    fps: float | None = None  # that the clip was timed at, in place of its own
+
+    def pictures(self, start: float, end: float) -> Frames:
+        """The clip's frames from one time to the other, both included."""
+        assert self.clip is not None
+        margin = 1e-4 + 1e-6 * abs(end)  # for a rate that was worked out from rounded times
+        span = max(start - margin, 0), max(end, 0) + margin
+        yield from read_frames(self.clip.absolute(), self.fps, *span, retime=True)
 
 
 def open_recording(path: Path, span: Span, model: PathLike | Model, fps: float | None) -> Recording:
     with naming(path):
         path.stat()
-    if path.suffix.lower() in (".json", ".jsonl"):
-        results = read_results(path)
-        if not results.is_clip:
-            raise FeatherposeError(
-                f"{path}: holds the results of one picture. Give a clip, or its .jsonl file."
-            )
-        return Recording(results.skeleton, _within(results, span), _clip_of(results), results.size)
     if path.suffix.lower() == ".csv":
         raise FeatherposeError(f"{path}: give the clip, or the .jsonl file that predict wrote")
-    model = model if isinstance(model, Model) else load(model)
-    frames = model.track(path, fps=fps, start=span.start, end=span.end, smooth=False)
-    return Recording(model.skeleton, frames, path)
+    if path.suffix.lower() not in (".json", ".jsonl"):
+        model = model if isinstance(model, Model) else load(model)
+        frames = model.track(path, fps=fps, start=span.start, end=span.end, smooth=False)
+        return Recording(
+            model.skeleton, frames, describe_clip(path, fps, True)[0].kind, path, fps=fps
+        )
+    results = read_results(path)
+    if not results.is_clip:
+        raise FeatherposeError(
+            f"{path}: holds the results of one picture. Give a clip, or its .jsonl file."
+        )
+    if fps is not None:
+        raise FeatherposeError(f"{path}: its frames are already timed. Give --fps with the clip.")
+    clip = _clip_of(results)
+    recording = Recording(results.skeleton, iter(()), results.clock, clip, results.size)
+    retimed = results.clock == "fps" or (clip is not None and clip.is_dir())
 
-
-def _within(results: Results, span: Span) -> Iterator[Frame]:
-    time, given = None, False
-    for frame in results:
-        if not isinstance(frame.index, int) or not isinstance(frame.time, int | float):
-            raise FeatherposeError(f"{results.path}: frame {frame.index} has no index or no time")
-        if span.is_late(time := frame.time):
-            break
-        if not span.is_early(time):
-            given = True
+    def stored() -> Iterator[Frame]:
+        for index, time, frame in span.of(map(partial(_timed, path), results), path):
+            if retimed and time > 0:
+                recording.fps = index / time
             yield frame
-    if time is not None and not given:
-        raise span.missed(results.path, time)
+
+    recording.frames = stored()
+    return recording
+
+
+def _timed(path: Path, frame: Frame) -> tuple[int, float, Frame]:
+    time = check_number(f"{path}: the time of frame {frame.index}", frame.time)
+    if not isinstance(frame.index, int):
+        raise FeatherposeError(f"{path}: the frame at {time} s has no whole number as its index")
+    return frame.index, time, frame
 
 
 def _clip_of(results: Results) -> Path | None:
     """The source's path is as the user gave it: most often from above the results' folder."""
     source = Path(str(results.source))
     places = results.path.absolute().parent.parent / source, source
-    return next((place for place in places if os.path.exists(place)), None)
+    return next((x for x in places if os.path.isfile(x) or os.path.isdir(x)), None)

@@ -64,7 +64,9 @@ class Finder:
             _best_iou(expected.boxes, found.boxes[found.scores >= self._min_score]) < _SAME_BOX
         )
         for row in np.flatnonzero(sought)[:_MOST_CLOSE_UPS]:
-            near = detect_near(self._pipeline, image, expected[row], tracks[row].length, self._floor)
+            near = detect_near(
+                self._pipeline, image, expected[row], tracks[row].length, self._floor
+            )
             found = _joined(found, near)
         missed = present & (_best_iou(expected.boxes, found.boxes) < _SAME_BOX)
         for row in np.flatnonzero(missed):

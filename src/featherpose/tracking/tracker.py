@@ -3,12 +3,11 @@
 import math
 from collections import deque
 from dataclasses import replace
-from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
 
-from featherpose.errors import FeatherposeError
+from featherpose.errors import FeatherposeError, check_number
 from featherpose.geometry import Array
 from featherpose.inference.pipeline import Pipeline
 from featherpose.media.images import ImageLike, read_image
@@ -63,9 +62,7 @@ class Tracker:
 
     def observe(self, image: ImageLike, time: float) -> None:
         """The first half of `update`. Later frames may be observed before this one is settled."""
-        if not isinstance(time, Real) or not math.isfinite(time):
-            raise FeatherposeError(f"time must be a number of seconds, but is {time!r}.")
-        if (time := float(time)) < self._time:
+        if (time := check_number("time, in seconds,", time)) < self._time:
             raise FeatherposeError(
                 f"time went from {self._time} to {time}. It must not fall; start a new tracker "
                 "for a new clip."
