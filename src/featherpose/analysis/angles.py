@@ -9,12 +9,14 @@ from featherpose.geometry import Array
 
 Segment = tuple[str, str]
 
+_TRUNK = "shoulder", "hip"
+
 # Each angle turns one segment into another, forwards (1) or backwards (-1), less its neutral value.
 _ANGLES: dict[str, tuple[Segment, Segment, int, int]] = {
-    "hip_flexion": (("shoulder", "hip"), ("hip", "knee"), 1, 0),
+    "hip_flexion": (_TRUNK, ("hip", "knee"), 1, 0),
     "knee_flexion": (("hip", "knee"), ("knee", "ankle"), -1, 0),
     "ankle_dorsiflexion": (("knee", "ankle"), ("heel", "toe"), 1, 90),
-    "shoulder_flexion": (("shoulder", "hip"), ("shoulder", "elbow"), 1, 0),
+    "shoulder_flexion": (_TRUNK, ("shoulder", "elbow"), 1, 0),
     "elbow_flexion": (("shoulder", "elbow"), ("elbow", "wrist"), 1, 0),
 }
 # Past what a hinge can do, the limb is turned out of the picture's plane or a point is misplaced.
@@ -61,6 +63,8 @@ def _angle(body: Body, degrees: Array, points: list[int], joint: int) -> Angle:
 
 
 def _segment(body: Body, side: str, ends: Segment) -> Array:
+    if ends == _TRUNK:  # its middle line is steadier than either edge
+        return body.centre("hip") - body.centre("shoulder")
     vector = body.point(side, ends[1]) - body.point(side, ends[0])
     lengths = np.abs(vector) / body.size
     if np.isnan(lengths).all():

@@ -17,7 +17,7 @@ from featherpose.geometry import Array
 LEAST_DEPTH = 0.05
 """In standing heights. A smaller swing is sway or noise."""
 
-_LEAST_SHARE = 0.4  # of the usual swing, for one to count
+_LEAST_SHARE, _MOST_SHARE = 0.4, 3.0  # of the usual swing, for one to count
 _AT_REST = 0.05  # of a swing: this near to its resting level, a repetition is nearly over
 _LEAST_SECONDS, _LONGEST_SECONDS = 0.25, 60.0
 _ALIKE = 0.85  # the cosine between two repetitions' changes of pose
@@ -95,7 +95,8 @@ def _swings(times: Array, values: Array) -> list[Repetition]:
         during = values[np.searchsorted(times, start) : np.searchsorted(times, end) + 1]
         if _LEAST_SECONDS <= end - start <= _LONGEST_SECONDS and np.isfinite(during).mean() > 0.5:
             found.append(Repetition(start, float(times[peak]), end, max(rise, fall), int(peak)))
-    return found
+    deepest = _MOST_SHARE * np.median([each.depth for each in found] or 0)
+    return [each for each in found if each.depth <= deepest]
 
 
 def _reach(times: Array) -> int:
