@@ -27,10 +27,11 @@ _EXCHANGED = (np.arange(8)[:, None] >> np.arange(3)) & 1  # (state, pair)
 _SIGNS = 1 - 2 * _EXCHANGED
 _BROKEN = np.abs(np.diff(_EXCHANGED))  # (state, link) whether joined pairs are treated unalike
 
-# Costs. The first three are for each second.
+# Costs. The first four are for each second.
 _RENAMING = 10.0  # of a pair
 _HABIT = 0.05  # the share of that which is left in a step seen from the side
 _UNLINKING = np.array([[30.0, 2.0], [8.0, 4.0]])  # for legs and for arms
+_UNEQUAL = 1000.0  # for each body length by which the shanks differ in a step
 _WRONG_LEAD = 6.0
 _JUMP = 4.0  # the most for one pair, which is this many times its expected error
 _MOMENTUM = 0.1  # body lengths added to the error of a stepping limb that stops short
@@ -119,6 +120,10 @@ class Sides:
         for limb, steps in self._steps.items():
             doubted[limb] = (steps.astride or steps.lead) and len(self._right_leads[limb]) < 2
         costs = self._naming_costs(gaps.real, doubted, min(seconds, LONGEST_PERIOD))
+        if doubted[_LEGS]:
+            costs[_LEGS] += (
+                _UNEQUAL * min(seconds, LONGEST_PERIOD) * _shank_differences(left, right)
+            )
         weights = _JUMP_SHARES * (sure / 0.6).clip(0.2, 1)
         if follows:
             expected = self._gaps + self._velocities * seconds
@@ -207,6 +212,13 @@ class Sides:
             ):  # at full stride, the leading foot has the leading knee
                 wrong[limb] += (across[limb, :, 1] * np.sign(across[limb, :, 2]) < -0.05) / 2
         return seconds * (renaming * _EXCHANGED.sum(1) + self._unlinking) + _WRONG_LEAD * wrong
+
+
+def _shank_differences(left: Array, right: Array) -> Array:
+    """For each state. A knee that is joined to the other leg's ankle makes one shank too long."""
+    knees, ankles = np.stack([left[_LEGS, 1:], right[_LEGS, 1:]], 1)
+    shanks = np.abs([knees - ankles, knees - ankles[::-1]])
+    return np.abs(shanks[:, 0] - shanks[:, 1])[_BROKEN[:, 1]]
 
 
 def _astride(left: list[complex], right: list[complex]) -> bool:
