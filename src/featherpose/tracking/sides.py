@@ -42,6 +42,7 @@ _JUMP_SHARES = np.array([0.5, 1.0, 1.0])
 # It is higher for somebody who crosses the picture, and so is more likely to be walking.
 _FRONTAL = 0.47, 0.68
 _TRAVELLING = 0.3  # body lengths a second
+_SHANK_NOISE = 0.015  # body lengths
 _SURE = 0.25
 
 
@@ -218,7 +219,7 @@ def _shank_differences(left: Array, right: Array) -> Array:
     """For each state. A knee that is joined to the other leg's ankle makes one shank too long."""
     knees, ankles = np.stack([left[_LEGS, 1:], right[_LEGS, 1:]], 1)
     shanks = np.abs([knees - ankles, knees - ankles[::-1]])
-    return np.abs(shanks[:, 0] - shanks[:, 1])[_BROKEN[:, 1]]
+    return (np.abs(shanks[:, 0] - shanks[:, 1]) - _SHANK_NOISE).clip(0)[_BROKEN[:, 1]]
 
 
 def _astride(left: list[complex], right: list[complex]) -> bool:
