@@ -36,6 +36,9 @@ _WRONG_LEAD = 6.0
 _JUMP = 4.0  # the most for one pair, which is this many times its expected error
 _MOMENTUM = 0.1  # body lengths added to the error of a stepping limb that stops short
 _NOISE = 1.3  # expected errors that cost nothing, while the network is believed
+_ERROR = 0.03, 0.6  # the expected one in body lengths: at once, and for each second
+_LEAP = 0.35  # body lengths, from which an error says nothing of velocity
+_VELOCITY_MEMORY = 0.06  # seconds
 _JUMP_SHARES = np.array([0.5, 1.0, 1.0])
 
 # Shoulder width over trunk length, from which feet that meet and part may be side steps or jumps.
@@ -43,6 +46,7 @@ _JUMP_SHARES = np.array([0.5, 1.0, 1.0])
 _FRONTAL = 0.47, 0.68
 _TRAVELLING = 0.3  # body lengths a second
 _SHANK_NOISE = 0.015  # body lengths
+_CLEAR_SWING = 0.002  # the gaps of feet and of hands, multiplied and summed over seconds
 _SURE = 0.25
 
 
@@ -120,45 +124,22 @@ class Sides:
         doubted = np.zeros(len(self._limbs), bool)
         for limb, steps in self._steps.items():
             doubted[limb] = (steps.astride or steps.lead) and len(self._right_leads[limb]) < 2
-        costs = self._naming_costs(gaps.real, doubted, min(seconds, LONGEST_PERIOD))
+        rates = _RENAMING * np.where(doubted, _HABIT, 1)[:, None] * _EXCHANGED.sum(1)
         if doubted[_LEGS]:
-            costs[_LEGS] += (
-                _UNEQUAL * min(seconds, LONGEST_PERIOD) * _shank_differences(left, right)
-            )
+            rates[_LEGS] += _UNEQUAL * _shank_differences(left, right)
+        counted = min(seconds, LONGEST_PERIOD)
+        costs = counted * (rates + self._unlinking) + _WRONG_LEAD * self._wrong_leads(gaps.real)
         weights = _JUMP_SHARES * (sure / 0.6).clip(0.2, 1)
         if follows:
-            expected = self._gaps + self._velocities * seconds
-            errors = np.abs(gaps[:, :, None] - expected[:, None])
-            # Limbs that meet may rebound, unless they are in a step.
-            rebounds = np.abs(gaps[:, :, None] - self._gaps[:, None])
-            errors = np.minimum(errors, rebounds + _MOMENTUM * doubted[:, None, None, None])
-            errors = errors / (0.03 + 0.6 * seconds) - _NOISE * ~doubted[:, None, None, None]
-            ways = (errors.clip(0, _JUMP) * weights[:, None, None]).sum(3) + self._costs[:, None]
-            previous = ways.argmin(2)
-            costs += ways.min(2)
-            path = self._limbs[:, None], previous
-            surprise = gaps - expected[path]
-            self._velocities = self._velocities[path] + surprise / (seconds + 0.06) * (
-                np.abs(surprise) < 0.35
-            )
+            previous, best_ways = self._advance(gaps, weights, doubted, seconds)
+            costs += best_ways
         else:
             previous = np.repeat(self._costs.argmin(1)[:, None], 8, 1)
             costs += _JUMP * weights @ _EXCHANGED.T  # a fresh start is from the network's names
             self._velocities = np.zeros_like(gaps)
         self._costs, self._gaps, self._time = costs - costs.min(1, keepdims=True), gaps, time
         self._waiting.append((pose, previous))
-
-        best = self._costs.argmin(1)
-        for limb, steps in self._steps.items():
-            if sure[limb, 2] >= _SURE:
-                steps.named(1 if gaps[limb, best[limb], 2].real > 0 else -1)
-                if _EXCHANGED[best[limb], 2]:
-                    self._right_leads[limb].clear()
-                elif steps.lead and steps.wide:
-                    self._right_leads[limb].add(steps.lead)
-        if self._counter_swing is not None and len(self._steps) == 2 and self._steps[_LEGS].astride:
-            swings = gaps[[_LEGS, _ARMS], best[:2], 2].real
-            self._counter_swing -= swings.prod() * sure[:2, 2].min() * min(seconds, LONGEST_PERIOD)
+        self._note_names(sure[:, 2], counted)
 
     def take(self) -> Poses:
         """The oldest pose that was added, named by the best path through all that came since."""
@@ -171,9 +152,43 @@ class Sides:
         exchanged = _EXCHANGED[state[layout.limb], layout.pair]
         return _renamed(self._waiting.popleft()[0], exchanged)
 
+    def _advance(
+        self, gaps: Array, weights: Array, doubted: Array, seconds: float
+    ) -> tuple[Array, Array]:
+        """For each limb and state, the best state to come from, and the cost of that way."""
+        expected, doubted = self._gaps + self._velocities * seconds, doubted[:, None, None, None]
+        # Limbs that meet may rebound, unless they are in a step.
+        errors = np.minimum(
+            np.abs(gaps[:, :, None] - expected[:, None]),
+            np.abs(gaps[:, :, None] - self._gaps[:, None]) + _MOMENTUM * doubted,
+        )
+        errors = errors / (_ERROR[0] + _ERROR[1] * seconds) - _NOISE * ~doubted
+        ways = (errors.clip(0, _JUMP) * weights[:, None, None]).sum(3) + self._costs[:, None]
+        previous = ways.argmin(2)
+        path = self._limbs[:, None], previous
+        surprise = gaps - expected[path]
+        surprise[np.abs(surprise) > _LEAP] = 0
+        self._velocities = self._velocities[path] + surprise / (seconds + _VELOCITY_MEMORY)
+        return previous, ways.min(2)
+
+    def _note_names(self, sure: Array, seconds: float) -> None:
+        """Learn from the names that the best path gives to this frame's feet and hands."""
+        best = self._costs.argmin(1)
+        across = self._gaps[self._limbs, best, 2].real
+        for limb, steps in self._steps.items():
+            if sure[limb] >= _SURE:
+                steps.named(1 if across[limb] > 0 else -1)
+                if _EXCHANGED[best[limb], 2]:
+                    self._right_leads[limb].clear()
+                elif steps.lead and steps.wide:
+                    self._right_leads[limb].add(steps.lead)
+        if self._counter_swing is not None and len(self._steps) == 2 and self._steps[_LEGS].astride:
+            self._counter_swing -= across[_LEGS] * across[_ARMS] * sure[:2].min() * seconds
+
     def _choose_left_leg(self) -> None:
         """Arms swing against the legs, and the trunk hides the far arm, which shows its side."""
-        if self._counter_swing and self._counter_swing < -0.002 and self._steps[_LEGS].astride:
+        against = self._counter_swing is not None and self._counter_swing < -_CLEAR_SWING
+        if against and self._steps[_LEGS].astride and len(self._right_leads[_LEGS]) < 2:
             self._steps[_LEGS].exchange()
             self._costs[_LEGS] = self._costs[_LEGS, ::-1]
             for motion in (self._gaps, self._velocities):
@@ -201,18 +216,16 @@ class Sides:
                 ends = left[limb].tolist(), right[limb].tolist()
                 steps.update(abs((ends[0][2] - ends[1][2]).real), _astride(*ends), time, period)
 
-    def _naming_costs(self, across: Array, doubted: Array, seconds: float) -> Array:
-        """(limb, state) costs, from left less right of each pair, across the picture."""
-        renaming = _RENAMING * np.where(doubted, _HABIT, 1)[:, None]
+    def _wrong_leads(self, across: Array) -> Array:
+        """(limb, state) faults, from left less right of each pair across the picture."""
         wrong = np.zeros_like(self._costs)
         for limb, steps in self._steps.items():
-            if steps.lead:
-                wrong[limb] = steps.lead * across[limb, :, 2] < 0
-            if steps.wide and (
-                steps.astride or steps.lead
-            ):  # at full stride, the leading foot has the leading knee
-                wrong[limb] += (across[limb, :, 1] * np.sign(across[limb, :, 2]) < -0.05) / 2
-        return seconds * (renaming * _EXCHANGED.sum(1) + self._unlinking) + _WRONG_LEAD * wrong
+            middle, end = across[limb, :, 1:].T
+            wrong[limb] = steps.lead * end < 0
+            # At full stride, the leading foot has the leading knee.
+            if steps.wide and (steps.astride or steps.lead):
+                wrong[limb] += (middle * np.sign(end) < -0.05) / 2
+        return wrong
 
 
 def _shank_differences(left: Array, right: Array) -> Array:
