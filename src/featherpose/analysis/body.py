@@ -22,7 +22,7 @@ SIDES = ("left", "right")
 _UPRIGHT = {("shoulder", "hip"): 0.288, ("hip", "knee"): 0.245, ("knee", "ankle"): 0.246}
 _ARM = {("shoulder", "elbow"): 0.186, ("elbow", "wrist"): 0.146}
 _SPELLINGS = {"toe": ("big_toe", "toe", "foot_index", "toes")}
-_SIDE_ON = 0.115  # the most that the shoulders lie apart, in heights; from the front it is 0.2
+_SIDE_ON = 0.14  # the most that the shoulders lie apart, in heights; from the front it is 0.21
 
 
 def is_human(skeleton: Skeleton) -> bool:
@@ -88,9 +88,9 @@ class Body:
 
     @cached_property
     def side_on(self) -> Array:
-        """Whether each frame shows the person within about 35 degrees of their side."""
+        """Whether each frame shows the person within about 40 degrees of their side."""
         widths = []
-        for part, share in (("shoulder", 1.0), ("hip", 0.65)):
+        for part, share in (("shoulder", 1.0), ("hip", 0.76)):
             if pair := self.pair(part):
                 # From the side the far joint is hidden, so one sure joint is enough.
                 seen = self.series.scores[:, pair].max(1) >= KEYPOINT_THRESHOLD

@@ -121,15 +121,24 @@ def _repeated(body: Body, swings: list[Repetition]) -> list[Repetition]:
     """All the swings, if most of them move the whole body as a neighbouring one does."""
     if len(swings) < 2:
         return []
-    starts, ends = np.searchsorted(body.times, [(s.start, s.end) for s in swings]).T
-    rests = mean_of_known(body.points[np.array([starts, ends]).clip(max=len(body.times) - 1)])
-    moves = np.nan_to_num(body.points[[s.row for s in swings]] - rests)
-    moves /= np.linalg.norm(moves, axis=1, keepdims=True).clip(1e-9)
+    moves = np.array([_change_of_pose(body, swing) for swing in swings])
     seconds = np.array([s.end - s.start for s in swings])
     alike = np.zeros(len(swings), bool)
     for lag in (1, 2):  # left and right may take turns
-        same = (moves[lag:] * moves[:-lag].conj()).sum(1).real > _ALIKE
+        pair = np.array([moves[lag:], moves[:-lag]])
+        pair = np.where(np.isfinite(pair).all(0), pair, 0)
+        same = (pair[0] * pair[1].conj()).sum(1).real > _ALIKE * np.linalg.norm(pair, axis=2).prod(
+            0
+        )
         same &= np.abs(np.log(seconds[lag:] / seconds[:-lag])) < np.log(2.5)
         alike[lag:] |= same
         alike[:-lag] |= same
     return swings if alike.mean() > 0.7 else []
+
+
+def _change_of_pose(body: Body, swing: Repetition) -> Array:
+    """(K,) moves from the swing's ends to around its turn, or NaN for a point that is missing."""
+    anchors = swing.start, swing.turn, swing.end
+    rows = np.searchsorted(body.times, np.interp([0, 0.15, 0.75, 1.25, 1.85, 2], range(3), anchors))
+    start, turn, end = (mean_of_known(body.points[a : b + 1]) for a, b in rows.reshape(3, 2))
+    return turn - mean_of_known(np.array([start, end]))
