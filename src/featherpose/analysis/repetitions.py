@@ -20,6 +20,7 @@ LEAST_DEPTH = 0.05
 _LEAST_SHARE, _MOST_SHARE = 0.4, 3.0  # of the usual swing, for one to count
 _AT_REST = 0.05  # of a swing: this near to its resting level, a repetition is nearly over
 _LEAST_SECONDS, _LONGEST_SECONDS = 0.25, 60.0
+_MOST_DRIFT = 0.45  # of their depth, by which two repetitions' turns and rests differ in all
 _ALIKE = 0.85  # the cosine between two repetitions' changes of pose
 
 
@@ -47,8 +48,9 @@ def find_repetitions(body: Body, excluded: Array) -> Exercise | None:
         # A movement away from rest and back is whole once more often than its reverse is.
         rest = np.nanmedian(values) + values[np.isfinite(values)][0]
         sign = 1 if rest < np.nanpercentile(values, [2, 98]).sum() else -1
-        found = max((_swings(body.times, s * values) for s in (sign, -sign)), key=len)
-        found = _repeated(body, found)
+        ways = {way: _swings(body.times, way * values) for way in (sign, -sign)}
+        way, found = max(ways.items(), key=lambda item: len(item[1]))
+        found = _repeated(body, way * bridged(body.times, values), found)
         score = weight * sum(each.depth * (each.end - each.start) for each in found)
         if score > most:
             best, most = Exercise(name, values, found), score
@@ -117,12 +119,14 @@ def _rest(times: Array, values: Array) -> tuple[float, float]:
     return float(times[row + int(np.argmin(np.append(falling, False)))]), depth
 
 
-def _repeated(body: Body, swings: list[Repetition]) -> list[Repetition]:
+def _repeated(body: Body, values: Array, swings: list[Repetition]) -> list[Repetition]:
     """All the swings, if most of them move the whole body as a neighbouring one does."""
     if len(swings) < 2:
         return []
     moves = np.array([_change_of_pose(body, swing) for swing in swings])
     seconds = np.array([s.end - s.start for s in swings])
+    depths = np.array([s.depth for s in swings])
+    levels = np.array([(values[s.row], values[s.row] - s.depth) for s in swings])
     alike = np.zeros(len(swings), bool)
     for lag in (1, 2):  # left and right may take turns
         pair = np.array([moves[lag:], moves[:-lag]])
@@ -131,6 +135,8 @@ def _repeated(body: Body, swings: list[Repetition]) -> list[Repetition]:
             0
         )
         same &= np.abs(np.log(seconds[lag:] / seconds[:-lag])) < np.log(2.5)
+        drift = np.abs(levels[lag:] - levels[:-lag]).sum(1)
+        same &= drift < _MOST_DRIFT * (depths[lag:] + depths[:-lag]) / 2
         alike[lag:] |= same
         alike[:-lag] |= same
     return swings if alike.mean() > 0.7 else []
