@@ -74,7 +74,7 @@ def test_poses_come_back_from_their_dict(ids):
         Poses.from_dict({"people": data["people"]})
 
 
-@pytest.mark.parametrize("score", [0.1, 0.45])
+@pytest.mark.parametrize("score", [0.1, 0.55])
 def test_a_doubtful_point_gives_no_angle(score):
     poses = figures((0, 0))
     poses.keypoint_scores[0, COCO.index("left_ankle")] = score

@@ -13,7 +13,7 @@ from featherpose.skeleton import Skeleton
 KEYPOINT_THRESHOLD = 0.3
 """A point that scores below this is doubtful: it is not drawn."""
 
-ANGLE_THRESHOLD = 0.5
+ANGLE_THRESHOLD = 0.6
 """A point that scores below this gives no angle, since it is too often in the wrong place."""
 
 ANGLES = {

@@ -39,7 +39,7 @@ def is_human(skeleton: Skeleton) -> bool:
 
 
 class Body:
-    def __init__(self, series: Series) -> None:
+    def __init__(self, series: Series, min_score: float = ANGLE_THRESHOLD) -> None:
         self.series, self.times, self.skeleton = series, series.times, series.skeleton
         self.human = is_human(series.skeleton)
         self._raw = series.points[..., 0] - 1j * series.points[..., 1]
@@ -47,7 +47,7 @@ class Body:
         """(T, K), NaN where a point is missing."""
         self.filled = np.empty(self._raw.shape, bool)
         length = series.length
-        for k, sure in enumerate(series.scores.T >= ANGLE_THRESHOLD):
+        for k, sure in enumerate(series.scores.T >= min_score):
             path = np.where(sure, self._raw[:, k].astype(complex), MISSING)
             self.points[:, k], self.filled[:, k] = filtering.clean(self.times, path, length)
 

@@ -12,9 +12,11 @@ from featherpose.analysis.renaming import leads_twice, with_steady_sides
 from featherpose.analysis.repetitions import Repetition, find_repetitions
 from featherpose.analysis.tracks import Series
 from featherpose.geometry import Array
+from featherpose.poses import KEYPOINT_THRESHOLD
 
 Data = dict[str, Any]
 
+_AT_TURN = 0.1  # of its depth: an angle that is missing at a turn is taken from this near to it
 _LEAST_FRAMES = 3  # for a range of motion
 
 
@@ -42,7 +44,8 @@ class Movement:
             self.gait = find_gait(self.body)
             times = series.times
             stepping = self.gait.frames(times) if self.gait else np.zeros(len(times), bool)
-            self.exercise = find_repetitions(self.body, stepping)
+            # A count needs no exact places, and points are least sure at the bottom of a movement.
+            self.exercise = find_repetitions(Body(series, KEYPOINT_THRESHOLD), stepping)
 
     def summary(self) -> Data:
         series, found = self.series, self.exercise.repetitions if self.exercise else []
@@ -67,6 +70,11 @@ class Movement:
         }
 
     def _repetition(self, found: Repetition) -> Data:
+        assert self.exercise is not None
+        rows = np.arange(*np.searchsorted(self.series.times, [found.start, found.end]))
+        values = self.exercise.values
+        rows = rows[np.abs(values[rows] - values[found.row]) < _AT_TURN * found.depth]
+        rows = rows[np.argsort(np.abs(rows - found.row))]
         return {
             "start": plain(found.start, 3),
             "time": plain(found.turn, 3),
@@ -75,7 +83,7 @@ class Movement:
             "back_seconds": plain(found.end - found.turn, 3),
             "depth": plain(found.depth, 3),
             "depth_m": plain(found.depth * self.height, 3),
-            "angles": {name: plain(x.degrees[found.row], 1) for name, x in self.angles.items()},
+            "angles": {name: _first_known(x.degrees[rows]) for name, x in self.angles.items()},
         }
 
     def _differences(self) -> Data:
@@ -164,6 +172,10 @@ class Movement:
         if (rate := 1 / period(self.series.times)) < 9.5:
             notes.append(f"At {rate:.2g} frames a second, fast movement falls between frames.")
         return notes
+
+
+def _first_known(degrees: Array) -> float | None:
+    return next(iter(plain(degrees[np.isfinite(degrees)], 1)), None)
 
 
 def _range(degrees: Array) -> Data:

@@ -170,14 +170,17 @@ function drawPose(row) {
     stroke(pen, data.colours[a] === data.colours[b] ? data.colours[a] : data.sides.centre, 2.4, [points[a], points[b]]);
   }
   points.forEach((point, k) => point && dot(pen, data.colours[k], 2.8, point));
-  // The left side's angles stand to one side of their joints, and the right side's to the other.
+  // A pair's two angles stand on the outer sides of their joints.
   Object.assign(pen, { font: "600 12px system-ui, sans-serif", strokeStyle: "#19191e", lineWidth: 3.5 });
   for (const [name, { values, joint }] of Object.entries(series.angles)) {
     const side = sideOf(name);
     if (!side || values[row] == null) continue;
     const [x, y] = points[joint], text = number(values[row], 0, "°");
-    Object.assign(pen, { fillStyle: colourOf(name), textAlign: side === "left" ? "left" : "right" });
-    const place = [x + (side === "left" ? 12 : -12), y + 4];
+    const other = series.angles[name.replace(side, SIDES.find((each) => each !== side))];
+    const apart = x - (points[other?.joint]?.[0] ?? x);
+    const toRight = apart ? apart > 0 : side === "left";
+    Object.assign(pen, { fillStyle: colourOf(name), textAlign: toRight ? "left" : "right" });
+    const place = [x + (toRight ? 12 : -12), y + 4];
     pen.strokeText(text, ...place);
     pen.fillText(text, ...place);
   }

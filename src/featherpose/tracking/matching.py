@@ -8,12 +8,12 @@ from featherpose.poses import Poses
 from featherpose.tracking import appearance
 from featherpose.tracking.track import Track
 
-_LEAST_AFFINITY = 0.15
-_LEEWAY = 0.2, 0.5  # in body lengths: at once, and for each second since they were seen
+_LEAST_AFFINITY = 0.25
+_LEEWAY = 0.3, 0.5  # in body lengths: at once, and for each second since they were seen
 _FADING = 0.25  # of a track's claim, for each second in which it was sought in vain
 _POSE_SHARE = 0.5
 _JOIN_LEEWAY = 0.4, 1.0
-_LEAST_JOIN = 0.3
+_LEAST_JOIN = 0.35
 
 
 def match(
