@@ -47,7 +47,7 @@ class Body:
         """(T, K), NaN where a point is missing."""
         self.filled = np.empty(self._raw.shape, bool)
         length = series.length
-        for k, sure in enumerate(series.scores.T >= min_score):
+        for k, sure in enumerate(min_score <= series.scores.T):
             path = np.where(sure, self._raw[:, k].astype(complex), MISSING)
             self.points[:, k], self.filled[:, k] = filtering.clean(self.times, path, length)
 
