@@ -1,0 +1,259 @@
+"""Keeping each limb's name through a clip.
+
+A limb is up to three pairs of joints, and in each frame every pair may keep the network's names or
+exchange them. The Viterbi algorithm finds the cheapest way through those eight states. A path pays
+for leaving the network's names, for joints that jump, and for a leg that leads twice running.
+"""
+
+from collections import deque
+from dataclasses import replace
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from featherpose.geometry import Array
+from featherpose.poses import Poses
+from featherpose.skeleton import Skeleton, canonical_name
+from featherpose.tracking.stepping import Stepping
+
+LONGEST_PERIOD = 0.26
+"""Seconds between frames. With more, one frame says nothing of the next."""
+
+_LEGS, _ARMS = 0, 1
+_LIMBS = (("hip", "knee", "ankle"), ("shoulder", "elbow", "wrist"))
+_FOLLOWERS = ({"heel", "toe", "toes", "foot"}, {"hand", "thumb", "pinky", "index", "finger"})
+_EXCHANGED = (np.arange(8)[:, None] >> np.arange(3)) & 1  # (state, pair)
+_SIGNS = 1 - 2 * _EXCHANGED
+_BROKEN = np.abs(np.diff(_EXCHANGED))  # (state, link) whether joined pairs are treated unalike
+
+# Costs. The first four are for each second.
+_RENAMING = 10.0  # of a pair
+_HABIT = 0.05  # the share of that which is left in a step seen from the side
+_UNLINKING = np.array([[30.0, 2.0], [8.0, 4.0]])  # for legs and for arms
+_UNEQUAL = 1000.0  # for each body length by which the shanks differ in a step
+_WRONG_LEAD = 6.0
+_JUMP = 4.0  # the most for one pair, which is this many times its expected error
+_MOMENTUM = 0.1  # body lengths added to the error of a stepping limb that stops short
+_NOISE = 1.3  # expected errors that cost nothing, while the network is believed
+_ERROR = 0.03, 0.6  # the expected one in body lengths: at once, and for each second
+_LEAP = 0.35  # body lengths, from which an error says nothing of velocity
+_VELOCITY_MEMORY = 0.06  # seconds
+_JUMP_SHARES = np.array([0.5, 1.0, 1.0])
+
+# Shoulder width over trunk length, from which feet that meet and part may be side steps or jumps.
+# It is higher for somebody who crosses the picture, and so is more likely to be walking.
+_FRONTAL = 0.47, 0.68
+_TRAVELLING = 0.3  # body lengths a second
+_SHANK_NOISE = 0.015  # body lengths
+_CLEAR_SWING = 0.002  # the gaps of feet and of hands, multiplied and summed over seconds
+_SURE = 0.25
+
+
+class _Layout(NamedTuple):
+    """A skeleton's pairs as limbs. The first two are the legs and the arms, if it has them."""
+
+    left: Array  # (limb, 3) points; where a limb has no such pair, both are 0
+    right: Array
+    limb: Array  # (K,) for each point, the pair that it goes with
+    pair: Array
+    partner: Array
+    stepping: tuple[int, ...]  # the limbs that are whole
+
+
+@cache
+def _layout(skeleton: Skeleton) -> _Layout:
+    slots = np.zeros((2 + len(skeleton.flip_pairs), 3, 2), int)
+    limb, pair, count = np.zeros(len(skeleton), int), np.zeros(len(skeleton), int), 2
+    sides = skeleton.sides
+    for a, b in skeleton.flip_pairs:
+        a, b = (b, a) if sides[a] == "right" else (a, b)
+        words = canonical_name(skeleton.names[a]).split("_")[1:]
+        for i, parts in enumerate(_LIMBS):
+            if len(words) == 1 and words[0] in parts:
+                place = i, parts.index(words[0])
+                slots[place] = a, b
+                break
+            if _FOLLOWERS[i].intersection(words) and skeleton.find([f"left_{parts[2]}"]) != [None]:
+                place = i, 2
+                break
+        else:
+            place, count = (count, 2), count + 1
+            slots[place] = a, b
+        limb[[a, b]], pair[[a, b]] = place
+    left, right = np.moveaxis(slots[:count], 2, 0)
+    whole = tuple(i for i in (_LEGS, _ARMS) if (left[i] != right[i]).all())
+    return _Layout(left, right, limb, pair, np.array(skeleton.flip_order), whole)
+
+
+class Sides:
+    """Of one person. `add` each frame's pose, and later `take` them back renamed, in order."""
+
+    def __init__(self, skeleton: Skeleton, by_arms: bool = True) -> None:
+        """With `by_arms`, the swing of the arms says which leg a walker starts with."""
+        self._layout = layout = _layout(skeleton)
+        self._limbs = np.arange(len(layout.left))
+        self._unlinking = np.zeros((len(self._limbs), 8))
+        self._unlinking[:2] = _UNLINKING @ _BROKEN.T
+        self._steps = {limb: Stepping() for limb in layout.stepping}
+        self._right_leads: dict[int, set[int]] = {limb: set() for limb in layout.stepping}
+        self._costs = np.zeros((len(self._limbs), 8))
+        # For the best path into each state: left less right of each pair, and its velocity.
+        self._gaps = self._velocities = np.zeros((len(self._limbs), 8, 3), complex)
+        self._waiting: deque[tuple[Poses, Array]] = deque()  # with each state's previous one
+        self._time, self._frontal = -np.inf, 0.0
+        self._place = self._speed = 0.0  # across the picture
+        self._counter_swing: float | None = 0.0 if by_arms else None
+
+    def add(self, pose: Poses, time: float, period: float) -> None:
+        """`period` is the time since the clip's last frame, which may not have shown them."""
+        layout, seconds = self._layout, max(time - self._time, 1e-3)
+        length = body_length(pose)
+        points, scores = pose.keypoints[0] @ np.array([1, 1j]) / length, pose.keypoint_scores[0]
+        left, right = points[layout.left], points[layout.right]
+        sure = np.minimum(scores[layout.left], scores[layout.right])
+        gaps = _SIGNS * (left - right)[:, None]
+        follows = period <= LONGEST_PERIOD and seconds <= 2 * LONGEST_PERIOD
+        place = float(pose.boxes[0, ::2].mean())
+        speed = (place - self._place) / length / seconds
+        self._speed += (speed - self._speed) / (1 + 0.4 / seconds)
+        self._place = place
+        self._watch_steps(left, right, sure, time, seconds if follows else np.inf, period)
+
+        # The network is doubted in a step, until it has named each side's lead rightly.
+        doubted = np.zeros(len(self._limbs), bool)
+        for limb, steps in self._steps.items():
+            doubted[limb] = (steps.astride or steps.lead) and len(self._right_leads[limb]) < 2
+        rates = _RENAMING * np.where(doubted, _HABIT, 1)[:, None] * _EXCHANGED.sum(1)
+        if doubted[_LEGS]:
+            rates[_LEGS] += _UNEQUAL * _shank_differences(left, right)
+        counted = min(seconds, LONGEST_PERIOD)
+        costs = counted * (rates + self._unlinking) + _WRONG_LEAD * self._wrong_leads(gaps.real)
+        weights = _JUMP_SHARES * (sure / 0.6).clip(0.2, 1)
+        if follows:
+            previous, best_ways = self._advance(gaps, weights, doubted, seconds)
+            costs += best_ways
+        else:
+            previous = np.repeat(self._costs.argmin(1)[:, None], 8, 1)
+            costs += _JUMP * weights @ _EXCHANGED.T  # a fresh start is from the network's names
+            self._velocities = np.zeros_like(gaps)
+        self._costs, self._gaps, self._time = costs - costs.min(1, keepdims=True), gaps, time
+        self._waiting.append((pose, previous))
+        self._note_names(sure[:, 2], counted)
+
+    def take(self) -> Poses:
+        """The oldest pose that was added, named by the best path through all that came since."""
+        if self._counter_swing is not None:
+            self._choose_left_leg()
+        state = self._costs.argmin(1)
+        for _, previous in list(self._waiting)[:0:-1]:
+            state = previous[self._limbs, state]
+        layout = self._layout
+        exchanged = _EXCHANGED[state[layout.limb], layout.pair]
+        return _renamed(self._waiting.popleft()[0], exchanged)
+
+    def _advance(
+        self, gaps: Array, weights: Array, doubted: Array, seconds: float
+    ) -> tuple[Array, Array]:
+        """For each limb and state, the best state to come from, and the cost of that way."""
+        expected, doubted = self._gaps + self._velocities * seconds, doubted[:, None, None, None]
+        # Limbs that meet may rebound, unless they are in a step.
+        errors = np.minimum(
+            np.abs(gaps[:, :, None] - expected[:, None]),
+            np.abs(gaps[:, :, None] - self._gaps[:, None]) + _MOMENTUM * doubted,
+        )
+        errors = errors / (_ERROR[0] + _ERROR[1] * seconds) - _NOISE * ~doubted
+        ways = (errors.clip(0, _JUMP) * weights[:, None, None]).sum(3) + self._costs[:, None]
+        previous = ways.argmin(2)
+        path = self._limbs[:, None], previous
+        surprise = gaps - expected[path]
+        surprise[np.abs(surprise) > _LEAP] = 0
+        self._velocities = self._velocities[path] + surprise / (seconds + _VELOCITY_MEMORY)
+        return previous, ways.min(2)
+
+    def _note_names(self, sure: Array, seconds: float) -> None:
+        """Learn from the names that the best path gives to this frame's feet and hands."""
+        best = self._costs.argmin(1)
+        across = self._gaps[self._limbs, best, 2].real
+        for limb, steps in self._steps.items():
+            if sure[limb] >= _SURE:
+                steps.named(1 if across[limb] > 0 else -1)
+                if _EXCHANGED[best[limb], 2]:
+                    self._right_leads[limb].clear()
+                elif steps.lead and steps.wide:
+                    self._right_leads[limb].add(steps.lead)
+        if self._counter_swing is not None and len(self._steps) == 2 and self._steps[_LEGS].astride:
+            self._counter_swing -= across[_LEGS] * across[_ARMS] * sure[:2].min() * seconds
+
+    def _choose_left_leg(self) -> None:
+        """Arms swing against the legs, and the trunk hides the far arm, which shows its side."""
+        against = self._counter_swing is not None and self._counter_swing < -_CLEAR_SWING
+        if against and self._steps[_LEGS].astride and len(self._right_leads[_LEGS]) < 2:
+            self._steps[_LEGS].exchange()
+            self._costs[_LEGS] = self._costs[_LEGS, ::-1]
+            for motion in (self._gaps, self._velocities):
+                motion[_LEGS] = -motion[_LEGS, ::-1]
+            for _, previous in self._waiting:
+                previous[_LEGS] = 7 - previous[_LEGS, ::-1]
+        self._counter_swing = None
+
+    def _watch_steps(
+        self, left: Array, right: Array, sure: Array, time: float, seconds: float, period: float
+    ) -> None:
+        if not self._steps:
+            return
+        upright = True
+        if _ARMS in self._steps and _LEGS in self._steps and sure[:2, 0].min() > 0.1:
+            trunk = complex(left[_ARMS, 0] + right[_ARMS, 0] - left[_LEGS, 0] - right[_LEGS, 0]) / 2
+            width = abs(left[_ARMS, 0] - right[_ARMS, 0]) / max(abs(trunk), 1e-6)
+            self._frontal += (min(width, 1) - self._frontal) / (1 + 0.15 / seconds)
+            upright = -trunk.imag > abs(trunk.real)
+        may_step = upright and self._frontal <= _FRONTAL[int(abs(self._speed) > _TRAVELLING)]
+        for limb, steps in self._steps.items():
+            if seconds == np.inf or not may_step:
+                steps.reset()
+            if may_step and (sure[limb, 2] >= _SURE or steps.closing):
+                ends = left[limb].tolist(), right[limb].tolist()
+                steps.update(abs((ends[0][2] - ends[1][2]).real), _astride(*ends), time, period)
+
+    def _wrong_leads(self, across: Array) -> Array:
+        """(limb, state) faults, from left less right of each pair across the picture."""
+        wrong = np.zeros_like(self._costs)
+        for limb, steps in self._steps.items():
+            middle, end = across[limb, :, 1:].T
+            wrong[limb] = steps.lead * end < 0
+            # At full stride, the leading foot has the leading knee.
+            if steps.wide and (steps.astride or steps.lead):
+                wrong[limb] += (middle * np.sign(end) < -0.05) / 2
+        return wrong
+
+
+def _shank_differences(left: Array, right: Array) -> Array:
+    """For each state. A knee that is joined to the other leg's ankle makes one shank too long."""
+    knees, ankles = np.stack([left[_LEGS, 1:], right[_LEGS, 1:]], 1)
+    shanks = np.abs([knees - ankles, knees - ankles[::-1]])
+    return (np.abs(shanks[:, 0] - shanks[:, 1]) - _SHANK_NOISE).clip(0)[_BROKEN[:, 1]]
+
+
+def _astride(left: list[complex], right: list[complex]) -> bool:
+    """Whether two limbs lie as in a step: not a kick from one standing leg, and not a lunge."""
+    root = (left[0] + right[0]) / 2
+    behind, ahead = sorted((limb[2] - root).real for limb in (left, right))
+    hanging = max(
+        (end - root).imag / max(abs(end - middle) + abs(middle - root), 1e-6)
+        for _, middle, end in (left, right)
+    )
+    return min(ahead, -behind) > 0.12 * (ahead - behind) and hanging > 0.78
+
+
+def body_length(pose: Poses) -> float:
+    """The longer side of one person's box."""
+    return max(1.0, float((pose.boxes[0, 2:] - pose.boxes[0, :2]).max()))
+
+
+def _renamed(pose: Poses, exchanged: Array) -> Poses:
+    """One person, with each of the (K,) `exchanged` points in its partner's place."""
+    order = np.where(exchanged, _layout(pose.skeleton).partner, np.arange(len(exchanged)))
+    return replace(
+        pose, keypoints=pose.keypoints[:, order], keypoint_scores=pose.keypoint_scores[:, order]
+    )
