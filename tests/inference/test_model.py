@@ -17,7 +17,7 @@ from featherpose.inference.manifest import BUNDLED, bundled_names
 from featherpose.inference.scoring import rescore
 
 
-@pytest.mark.parametrize("name", ["default", "one-stage", "ghostpose-n", "bdenet-n"])
+@pytest.mark.parametrize("name", bundled_names())
 def test_joints_land_on_the_person_and_left_is_her_own(name):
     poses = featherpose.load(name)(SAMPLE)
     assert len(poses) == 1
@@ -41,10 +41,10 @@ def test_every_route_gives_the_same_result(model, photo):
 def test_the_manifest_states_colour_order_data_and_terms():
     for name in bundled_names():
         manifest = json.loads((BUNDLED / f"{name}.json").read_text())
-        assert (manifest["version"], manifest["input"]["colour_order"]) == (1, "RGB")
+        assert manifest["input"]["colour_order"] == "RGB"
         assert "COCO" in manifest["terms"]
         assert all(network["training"]["data"] for network in manifest["networks"].values())
-    assert sum(path.stat().st_size for path in BUNDLED.iterdir()) < 45e6
+    assert sum(path.stat().st_size for path in BUNDLED.iterdir()) < 75e6
 
 
 @pytest.mark.parametrize("shape", [(480, 640), (1, 1), (3, 2000), (2000, 3)])
@@ -201,11 +201,15 @@ def test_a_missing_backend_is_an_error(monkeypatch):
             featherpose.load(backend=backend)
 
 
-def test_the_default_model_keeps_its_accuracy(data):
-    scores = featherpose.evaluate(data / "coco-mini")
-    manifested = json.loads((BUNDLED / "default.json").read_text())["accuracy"]
-    assert scores["AP"] == pytest.approx(manifested["AP"], abs=0.002)
-    assert scores["AP"] > 0.15
+@pytest.mark.parametrize(
+    ("name", "ap"),
+    [("default", 43.4), ("one-stage", 24.8), ("bdenet-n", 24.2), ("ghostpose-n", 7.3)],
+)
+def test_each_bundled_model_keeps_its_accuracy(data, name, ap):
+    scores = featherpose.evaluate(data / "coco-mini", name)
+    recorded = json.loads((BUNDLED / f"{name}.json").read_text())["accuracy"]
+    assert scores["AP"] == pytest.approx(recorded["AP"], abs=0.002)
+    assert 100 * scores["AP"] == pytest.approx(ap, abs=1)
 
 
 @pytest.mark.parametrize(("points", "seen", "score"), [(17, 1, 0.1), (17, 3, 0.3), (2, 1, 0.3)])

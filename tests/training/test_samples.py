@@ -287,7 +287,10 @@ def test_a_deepened_network_starts_as_its_source():
 
 @pytest.mark.parametrize(
     ("changes", "message"),
-    [({"widths": [64, 48, 32, 16]}, "keeps its model"), ({"start": "bdenet-n", "depths": [1, 1, 1, 1]}, "depths")],
+    [
+        ({"widths": [64, 48, 32, 16]}, "keeps its model"),
+        ({"start": "bdenet-n", "depths": [1, 1, 1, 1]}, "depths"),
+    ],
 )
 def test_fine_tuning_refuses_another_architecture(changes, message):
     recipe = recipes.choose("fine-tune", changes)[1]

@@ -178,7 +178,13 @@ RECIPES: dict[str, tuple[Recipe, ...]] = {
     "teacher": (_TEACHER,),
     "bundled-accurate": (_ACCURATE,),
     "bundled-detector": (
-        replace(_BUNDLED_GHOSTPOSE, network="ghostdet-lite", size=(320, 320), **_PRETRAINED),
+        replace(
+            _BUNDLED_GHOSTPOSE,
+            network="ghostdet-lite",
+            size=(320, 320),
+            test_side=288,
+            **_PRETRAINED,
+        ),
     ),
     "bundled-top-down": (
         replace(_BUNDLED_BDENET, network="pyramid-lite", size=(160, 192), **_PRETRAINED),

@@ -100,7 +100,8 @@ def _completed_from_default(manifest: Manifest, folder: Path) -> Manifest:
         return manifest
     path = locate("default")
     bundled = Manifest.read(path)
-    lacking = [kind for kind in bundled.networks if kind not in manifest.networks]
+    own = {kind == "top-down" for kind in manifest.networks}
+    lacking = [kind for kind in bundled.networks if (kind == "top-down") not in own]
     if not lacking or bundled.skeleton.names != manifest.skeleton.names:
         return manifest
     networks = {}
