@@ -8,7 +8,8 @@ from featherpose.poses import Poses
 from featherpose.tracking import appearance
 from featherpose.tracking.track import Track
 
-_LEAST_AFFINITY = 0.25
+_LEAST_AFFINITY = 0.15
+_LOST_SHARE = 0.6  # of a claim, once a frame has missed them; who was just here may be across a cut
 _LEEWAY = 0.3, 0.5  # in body lengths: at once, and for each second since they were seen
 _FADING = 0.25  # of a track's claim, for each second in which it was sought in vain
 _POSE_SHARE = 0.5
@@ -29,7 +30,7 @@ def match(
     nearness = _nearness(expected.boxes, lengths, poses.boxes, leeway)
     looks = appearance.resemblance(np.array([track.colours for track in tracks]), colours)
     affinity = nearness * (looks + _POSE_SHARE * pairwise_oks(expected, poses))
-    affinity *= np.exp(-_FADING * lost * unseen.clip(max=4))
+    affinity *= np.where(lost, _LOST_SHARE * np.exp(-_FADING * unseen.clip(max=4)), 1)
     matches = {}
     while affinity.max() > _LEAST_AFFINITY:
         track, person = np.unravel_index(affinity.argmax(), affinity.shape)
