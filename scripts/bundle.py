@@ -16,11 +16,10 @@ from featherpose.inference.manifest import BUNDLED, Manifest, bundled_manifest, 
 
 TERMS = (
     "Apache-2.0, as far as our own rights go. Trained on COCO train2017 (annotations CC BY 4.0; "
-    "the pictures keep their Flickr licences, many of them non-commercial), on LSP (Flickr "
-    "pictures, no licence stated), and on model-labelled photos from the web (no licence stated). "
-    "DINOv2, DETR and timm's MobileNetV4, from which its networks or their teachers started, are "
-    "under Apache-2.0."
+    "the pictures keep their Flickr licences, many of them non-commercial) and on LSP (Flickr "
+    "pictures, no licence stated). The pretrained weights that it draws on are under Apache-2.0."
 )
+PHOTOS = " It also learnt from model-labelled photos from the web (no licence stated)."
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("name")
@@ -35,7 +34,7 @@ arguments = parser.parse_args()
 networks = {}
 for run in arguments.runs:
     source = Manifest.read(locate(run))
-    for kind in source.networks.keys() - networks.keys():
+    for kind in sorted(source.networks.keys() - networks.keys()):
         network = source.networks[kind]
         if kind == "top-down":
             network = replace(network, padding=arguments.padding or network.padding)
@@ -46,7 +45,8 @@ for run in arguments.runs:
         shutil.copyfile(run / network.file, BUNDLED / networks[kind].file)
 
 path = bundled_manifest(arguments.name)
-manifest = Manifest(source.skeleton, networks, arguments.min_score, terms=TERMS)
+photos = any("model_labelled_images" in network.training for network in networks.values())
+manifest = Manifest(source.skeleton, networks, arguments.min_score, terms=TERMS + PHOTOS * photos)
 manifest.write(path)
 accuracy = featherpose.evaluate(arguments.data, arguments.name, threads=arguments.threads)
 replace(manifest, accuracy=accuracy).write(path)

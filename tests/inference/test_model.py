@@ -13,6 +13,8 @@ from PIL import Image
 
 import featherpose
 from featherpose import COCO, SAMPLE, FeatherposeError, geometry
+from featherpose.datasets.opening import open_dataset
+from featherpose.evaluation import metrics, protocols
 from featherpose.inference.manifest import BUNDLED, bundled_names
 from featherpose.inference.scoring import rescore
 
@@ -220,3 +222,12 @@ def test_one_point_out_of_many_makes_no_person(points, seen, score):
         np.zeros((1, points, 2)), point_scores, np.ones((1, 4)), np.array([0.5]), skeleton
     )
     assert rescore(poses).scores == pytest.approx([score])
+
+
+def test_the_slow_model_keeps_its_accuracy_on_the_first_pictures(data):
+    with open_dataset(data / "coco-mini/annotations/person_keypoints_val2017.json") as splits:
+        val = splits.named("val")
+    val = replace(val, pictures=val.pictures[:50])
+    found = protocols.predict_all(featherpose.load("accurate").pipeline, val, min_score=0.25)
+    scores = metrics.brief(val, protocols.as_predictions(found))
+    assert 100 * scores["AP"] == pytest.approx(51.9, abs=1)

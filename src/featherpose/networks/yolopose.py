@@ -108,4 +108,5 @@ class YoloPose(nn.Module):
         candidates = self.head(features)
         if self.heatmaps is None:
             return candidates
-        return candidates._replace(heatmaps=self.heatmaps(features[0]))
+        # Not `_replace`, which torch 2.11 cannot compile.
+        return Candidates(*candidates[:-1], self.heatmaps(features[0]))
