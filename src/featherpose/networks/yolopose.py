@@ -109,4 +109,5 @@ class YoloPose(nn.Module):
         if self.heatmaps is None:
             return candidates
         # Not `_replace`, which torch 2.11 cannot compile.
-        return Candidates(*candidates[:-1], self.heatmaps(features[0]))
+        fields = [*candidates[:-1], self.heatmaps(features[0])]
+        return Candidates(*fields)
