@@ -11,13 +11,20 @@ from featherpose.datasets.dataset import ABSENT, AREA_FROM_BOX, Dataset, Faults,
 from featherpose.datasets.instances import Instance, assemble, read_points
 from featherpose.datasets.paths import find_below
 from featherpose.datasets.skeletons import read_skeleton
-from featherpose.datasets.values import corners, counted, describe, identifier, number, numbers
+from featherpose.datasets.values import (
+    MALFORMED,
+    corners,
+    counted,
+    describe,
+    identifier,
+    number,
+    numbers,
+)
 from featherpose.errors import FeatherposeError
 from featherpose.geometry import Array, Size
 from featherpose.media.images import picture_size
 from featherpose.skeleton import Skeleton, unnamed_points
 
-_MALFORMED = (KeyError, TypeError, ValueError, AttributeError)
 _Id = int | str
 
 
@@ -39,6 +46,11 @@ def read_coco(path: Path, data: Any, faults: Faults) -> Dataset:
     """Read the parsed content of the file at `path`."""
     if not is_coco(data):
         raise FeatherposeError(f"{path}: not COCO JSON (images, annotations and categories)")
+    if isinstance(data.get("info"), dict) and data["info"].get("model_labelled"):
+        raise FeatherposeError(
+            f"{path}: holds a model's guesses, which are not labels. Correct them in CVAT, and "
+            "export as COCO Keypoints."
+        )
     if not data["annotations"]:
         raise FeatherposeError(
             f"{path}: has no annotations. Label the pictures with a skeleton, and export them "
@@ -77,7 +89,7 @@ def _by_id(path: Path, data: Any, key: str, faults: Faults | None = None) -> dic
     for position, record in enumerate(data[key], 1):
         try:
             id = identifier(record["id"])
-        except _MALFORMED as error:
+        except MALFORMED as error:
             raise FeatherposeError(
                 f"{path}: record {position} of its {key} is malformed ({describe(error)})"
             ) from error
@@ -106,7 +118,7 @@ def _posed_categories(
             seen = lengths[id]
             if not categories[id].get("keypoints") and record.get("keypoints"):
                 seen[numbers(record["keypoints"], "keypoints").size] += 1
-        except _MALFORMED:
+        except MALFORMED:
             continue  # named when the annotations are read
     posed = {id: each for id, each in categories.items() if id in lengths and each.get("keypoints")}
     for id, seen in () if posed else lengths.items():
@@ -144,9 +156,7 @@ def _read_categories(
                 path,
                 "is Label Studio's COCO export, which merges all the animals of a picture into "
                 "one, and writes points in the order of model_index but their names in another. "
-                "Its JSON and YOLO exports do neither. Export as YOLO with Images, with each "
-                "point a child of its box, and add a data.yaml with train, kpt_shape, and "
-                "kpt_names in the order of model_index.",
+                "Export as JSON, which does neither, and put that file beside the pictures.",
             )
     return (
         replace(skeleton, category_id=first_id) if isinstance(first_id, int) else skeleton
@@ -177,7 +187,7 @@ def _read_annotations(
             box = _read_box(record, points[visibility > ABSENT])
             area = number(record.get("area") or 0, "area")
             crowd = bool(number(record.get("iscrowd") or 0, "iscrowd"))
-        except _MALFORMED as error:
+        except MALFORMED as error:
             faults.error(place, describe(error))
             continue
         instances[image].append(
@@ -234,7 +244,7 @@ def _read_images(
             if b"\0" in os.fsencode(name):
                 raise ValueError(f"{name!r} cannot be a file's name")
             size = _read_size(image, file)
-        except (*_MALFORMED, FeatherposeError) as error:
+        except (*MALFORMED, FeatherposeError) as error:
             faults.error(place, describe(error))
             continue
         if file not in written:

@@ -1,21 +1,19 @@
-"""From a folder, a YAML, a JSON or a zip to a dataset's splits."""
+"""From a folder, a label file or a zip to a dataset's splits."""
 
 import os
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
-from featherpose.datasets import coco, consistency, yolo
+from featherpose.datasets import consistency
 from featherpose.datasets.archive import unpack
-from featherpose.datasets.dataset import HIDDEN, SPLITS, VISIBLE, Dataset, Fault, Faults, split_name
+from featherpose.datasets.dataset import HIDDEN, SPLITS, VISIBLE, Dataset, Fault, Faults
+from featherpose.datasets.readers import read_file, read_folder
 from featherpose.errors import FeatherposeError, unknown
-from featherpose.files import PathLike, naming, natural_key, read_json
+from featherpose.files import PathLike, naming
 from featherpose.skeleton import Skeleton
-
-_YAML = (".yaml", ".yml")
 
 
 @dataclass
@@ -60,20 +58,25 @@ class Splits:
 
 @contextmanager
 def open_dataset(source: PathLike) -> Iterator[Splits]:
-    """Read the labels afresh. A zip's pictures last until the block ends."""
+    """Read the labels afresh. A zip's pictures, and a video's frames, last until the block ends."""
     path = Path(source)
     if not os.path.exists(path):
         raise FeatherposeError(f"{path}: no such file or folder")
-    if path.suffix.lower() != ".zip" or path.is_dir():
-        yield _read(path, path)
-        return
-    with tempfile.TemporaryDirectory(prefix="featherpose-") as temporary:
-        root = Path(temporary).resolve() / (path.stem.strip(".") or "zip")
+    with ExitStack() as stack:
+
+        def scratch() -> Path:
+            temporary = tempfile.TemporaryDirectory(prefix="featherpose-")
+            return Path(stack.enter_context(temporary)).resolve()
+
+        if path.suffix.lower() != ".zip" or path.is_dir():
+            yield _read(path, path, scratch)
+            return
+        root = scratch() / (path.stem.strip(".") or "zip")
         with naming(root):
             root.mkdir()
         unpack(path, root)
         try:
-            yield _read(path, root)
+            yield _read(path, root, scratch)
         except FeatherposeError as error:
             raise FeatherposeError(_unzipped(str(error), root, path)) from error
 
@@ -82,13 +85,10 @@ def _unzipped(message: str, root: Path, path: Path) -> str:
     return message.replace(str(root), str(path))
 
 
-def _read(path: Path, root: Path) -> Splits:
+def _read(path: Path, root: Path, scratch: Callable[[], Path]) -> Splits:
     faults = Faults()
     with naming(path):
-        if root.is_dir():
-            found = _search(root, faults)
-        else:
-            found = _read_file(root, _parse(root), faults, None)
+        found = (read_folder if root.is_dir() else read_file)(root, scratch, faults)
     found.sort(key=lambda each: SPLITS.index(each[0]))
     skeleton = found[0][1].skeleton
     parts: dict[str, Dataset] = {}
@@ -115,53 +115,3 @@ def _merged(path: Path, split: str, a: Dataset, b: Dataset) -> Dataset:
     pictures = [replace(picture, id=picture.path.stem) for picture in a.pictures + b.pictures]
     area = a.area if a.area == b.area else f"{a.area} + {b.area}"
     return Dataset(f"{a.name} + {b.name}", a.skeleton, pictures, area, a.categories | b.categories)
-
-
-def _search(root: Path, faults: Faults) -> list[tuple[str, Dataset]]:
-    """Read the label files within three folders of `root`: the YAMLs, or else the JSONs."""
-    files: list[Path] = []
-    for parent, folders, names in os.walk(root, followlinks=True):
-        deep = len(Path(parent).relative_to(root).parts) >= 3
-        folders[:] = [] if deep else [f for f in folders if not f.startswith((".", "__MACOSX"))]
-        files += (Path(parent, name) for name in names if not name.startswith("."))
-    unreadable = []
-    for suffixes in (_YAML, (".json",)):
-        candidates = sorted((f for f in files if f.suffix.lower() in suffixes), key=natural_key)
-        # The full COCO download keeps gigabytes of other annotations beside its keypoints.
-        candidates = [f for f in candidates if f.name.startswith("person_keypoints")] or candidates
-        found = []
-        for file in candidates:
-            folder_split = split_name(file.relative_to(root).parent.name)
-            try:
-                content = _parse(file)
-            except FeatherposeError as error:
-                if folder_split or split_name(file.stem):
-                    raise
-                unreadable.append(error)
-                continue
-            if "kpt_shape" in content if suffixes == _YAML else coco.has_keypoints(content):
-                found += _read_file(file, content, faults, folder_split)
-        if found:
-            for problem in unreadable:
-                faults.warning(root, f"passing over {problem}")
-            return found
-    if unreadable:
-        raise unreadable[0]
-    raise FeatherposeError(
-        f"{root}: holds no keypoint labels: neither COCO keypoint JSON, nor a YAML with kpt_shape"
-    )
-
-
-def _parse(path: Path) -> Any:
-    if path.suffix.lower() not in (*_YAML, ".json"):
-        raise FeatherposeError(f"{path}: give a dataset's folder, YAML, JSON or zip")
-    return yolo.read_yaml(path) if path.suffix.lower() in _YAML else read_json(path)
-
-
-def _read_file(
-    path: Path, content: Any, faults: Faults, folder_split: str | None
-) -> list[tuple[str, Dataset]]:
-    if path.suffix.lower() in _YAML:
-        return yolo.read_yolo(path, content, faults)
-    split = split_name(path.stem) or folder_split or "train"
-    return [(split, coco.read_coco(path, content, faults))]

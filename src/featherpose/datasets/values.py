@@ -8,6 +8,9 @@ import numpy as np
 
 from featherpose.geometry import Array
 
+MALFORMED = (LookupError, TypeError, ValueError, AttributeError)
+"""What reading a record of the wrong shape raises."""
+
 _LARGEST = 1e10  # COCO's bound on an area
 
 
