@@ -14,6 +14,7 @@ from featherpose.cli import (
     check,
     evaluate,
     export,
+    frames,
     models,
     predict,
     train,
@@ -29,6 +30,7 @@ app = typer.Typer(
 )
 app.command()(predict.predict)
 app.command()(analyse.analyse)
+app.command()(frames.frames)
 app.command()(train.train)
 app.command("eval")(evaluate.evaluate)
 app.command()(check.check)

@@ -14,7 +14,7 @@ from featherpose.media.images import write_image
 
 def check(
     path: Annotated[
-        Path, Argument(metavar="PATH", help="A dataset: a folder, a YAML, a JSON or a zip.")
+        Path, Argument(metavar="PATH", help="A dataset: a folder, a label file or a zip.")
     ],
     out: Annotated[Path, Option(metavar="PATH", help="The folder for the contact sheet.")] = Path(
         "featherpose-out"

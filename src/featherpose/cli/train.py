@@ -14,7 +14,7 @@ def train(
         Path, Option(metavar="PATH", help="The run's folder, which then loads as a model.")
     ],
     data: Annotated[
-        Path | None, Option(metavar="PATH", help="A folder, a YAML, a JSON or a zip.")
+        Path | None, Option(metavar="PATH", help="A dataset: a folder, a label file or a zip.")
     ] = None,
     minutes: Annotated[float | None, Option(metavar="X", help="Finish in about this time.")] = None,
     epochs: Annotated[int | None, Option(metavar="N", help="Or make this many passes.")] = None,

@@ -8,14 +8,14 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
-from featherpose.errors import FeatherposeError
+from featherpose.errors import FeatherposeError, require_extra
 from featherpose.files import naming, owning
-from featherpose.formats import angles, coco, deeplabcut, openpose, table, yolo
+from featherpose.formats import angles, coco, deeplabcut, openpose, sleap, table, yolo
 from featherpose.formats.results import Results, read_results
 from featherpose.geometry import Size
 from featherpose.skeleton import Skeleton
 
-FORMATS = ("json", "csv", "angles", "coco", "openpose", "dlc", "yolo")
+FORMATS = ("json", "csv", "angles", "coco", "openpose", "dlc", "sleap", "yolo")
 
 Writer = Callable[[Path, Results], None]
 
@@ -30,6 +30,7 @@ _PICTURE: dict[str, dict[str, Writer]] = {
 _CLIP: dict[str, dict[str, Writer]] = {
     "angles": {".angles.csv": angles.write, ".angles": angles.write_plots},
     "coco": {".coco.json": coco.write},
+    "sleap": {".slp": sleap.write},
     "yolo": {".yolo": yolo.write},
 }
 
@@ -48,6 +49,10 @@ class Settings:
     start: float | None
     end: float | None
     people: tuple[int, ...]  # the track ids for formats with room for each, or none for all
+
+    def __post_init__(self) -> None:
+        if "sleap" in self.clip_formats:
+            require_extra("labels", "sleap_io")
 
     def writers(self, clip: bool) -> dict[str, Writer]:
         by_person: dict[str, dict[str, Writer]] = {

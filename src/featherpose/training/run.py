@@ -67,7 +67,10 @@ class Run:
             own = {tasks[name]: states[name] for name in tasks if folders[name] == folder}
             networks = {t.recipe.kind: self._export(t, *own[t], folder) for t in own}
             histories = {t.recipe.kind: state.tally.history for t, (state, _) in own.items()}
-            finish(folder, networks, histories, self.val, threads, deadline - _REPORT_SECONDS)
+            train = next(iter(own)).data
+            finish(
+                folder, networks, histories, train, self.val, threads, deadline - _REPORT_SECONDS
+            )
 
     @staticmethod
     def _online(tasks: dict[str, Task]) -> bool:

@@ -1,10 +1,13 @@
 """The end of a run: its model's manifest, its score and its report."""
 
+import shlex
 import shutil
 import time
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from featherpose.datasets.dataset import Dataset
 from featherpose.evaluation import metrics, protocols
@@ -21,15 +24,18 @@ from featherpose.inference.runtime import default_threads
 from featherpose.poses import Poses
 from featherpose.progress import say
 from featherpose.training.outputs.report import write_report
+from featherpose.training.outputs.verdict import Errors, judge
 
 _THRESHOLDS = (0.05, 0.5)
 _PICTURES_AT_A_TIME = 10
+_TRAINING_PICTURES = 30
 
 
 def finish(
     folder: Path,
     networks: dict[str, NetworkManifest],
     histories: dict[str, list[dict[str, Any]]],
+    train: Dataset,
     val: Dataset,
     threads: int | None,
     deadline: float,
@@ -38,6 +44,7 @@ def finish(
     manifest = Manifest(val.skeleton, networks, terms=_terms(networks))
     pipeline = Pipeline.open(manifest, folder, "onnxruntime", threads or default_threads())
     found: list[Poses] = []
+    verdict = None
     if pipeline.estimator or pipeline.one_stage:
         val, found = _predict_until(deadline, pipeline, val)
         predictions = protocols.as_predictions(found)
@@ -53,6 +60,16 @@ def finish(
             best = metrics.best_threshold(val, predictions) or 0
             least, most = _THRESHOLDS
             manifest = replace(manifest, min_score=round(min(max(best, least), most), 2))
+        # From here on, poses are those that a user of the model gets.
+        least = manifest.min_score if pipeline.detector else 0
+        found = [poses[poses.scores >= least] for poses in found]
+        learnt, own = _predict_until(deadline, pipeline, _sample(train))
+        verdict = judge(
+            Errors.of(val, found),
+            Errors.of(learnt, [poses[poses.scores >= least] for poses in own]),
+            list(networks.values())[-1].training["samples"],
+            shlex.quote(str(folder)),
+        )
     else:
         protocol = {"data": val.name, "images": len(val), "sigmas": list(val.skeleton.sigmas)}
         scores = {
@@ -63,11 +80,20 @@ def finish(
     manifest = replace(manifest, accuracy=scores)
     if not pipeline.one_stage:
         manifest = _completed_from_default(manifest, folder)
-    write_report(folder / "report.html", manifest, histories, val, found)
+    write_report(folder / "report.html", manifest, histories, val, found, verdict)
     manifest.write(folder / FILE_NAME)
     words = "; ".join(f"{k}: {v}" for k, v in describe_protocol(scores["protocol"]).items())
     say(f"{summary} ({words})")
+    if verdict:
+        say("{}. {}\n{}".format(*verdict))
     say(f"The model is in {folder}, and its report is {folder / 'report.html'}")
+
+
+def _sample(train: Dataset) -> Dataset:
+    """Some of the training pictures, from across them."""
+    own = [p for p in train.pictures if p.complete and not p.model_labelled and p.posed.any()]
+    order = np.random.default_rng(0).permutation(len(own))[:_TRAINING_PICTURES]
+    return replace(train, pictures=[own[i] for i in order])
 
 
 def _predict_until(

@@ -13,13 +13,35 @@ from PIL import Image
 
 from featherpose.datasets.contact_sheet import labels_as_poses, tile
 from featherpose.datasets.dataset import Dataset
-from featherpose.evaluation import metrics, protocols
+from featherpose.evaluation import metrics
 from featherpose.evaluation.evaluate import describe_protocol
 from featherpose.files import atomic
 from featherpose.inference.manifest import Manifest
 from featherpose.poses import Poses
+from featherpose.training.outputs.verdict import NEAR, Errors, Verdict
 
 _SHOWN = 6
+_PURPOSES = {
+    "detector": "finds each animal",
+    "one-stage": "finds each animal and guesses its points",
+    "top-down": "places the points in a crop of one animal",
+}
+_CURVES = {
+    "loss": "the sum of the others, which training lowers",
+    "score": "how wrongly it says where there is an animal",
+    "box": "how far its boxes are from the labelled ones",
+    "oks": "how far its points are off, for the animal's size",
+    "distance": "the same, but counting the far misses in full",
+    "snap": "how far the peaks of its heatmaps are from the labels",
+    "position": "how far its heatmaps are from the labels",
+    "presence": "how wrongly it says whether a point can be seen",
+    "pose score": "how wrongly it rates its own poses",
+    "distillation": "how far its heatmaps are from the teacher's",
+    "val AP": "COCO's average precision, which rewards finding all and placing them closely",
+    "val mean_OKS": "how alike the poses and their labels are, from 0 to 1",
+    "val PCK5": "the share of points within 5% of the box's longer side",
+    "val box_AP": "the average precision of the boxes alone",
+}
 _PAGE = """<!doctype html>
 <html lang="en"><meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
@@ -32,6 +54,7 @@ img {{ max-width: 100% }}
 table {{ border-collapse: collapse; margin: 1em 0 }}
 th, td {{ text-align: left; padding: .2em 1.5em .2em 0; border-bottom: 1px solid #ddd }}
 figure {{ margin: 0; overflow-wrap: anywhere; font-size: 13px }}
+.verdict {{ background: #f3f5f8; border-left: 4px solid #48c; padding: .1em 1em }}
 .gallery {{ display: grid; gap: 1em;
   grid-template-columns: repeat(auto-fill, minmax(min(28em, 100%), 1fr)) }}
 </style>
@@ -47,13 +70,21 @@ def write_report(
     histories: dict[str, list[dict[str, Any]]],
     data: Dataset,
     found: Sequence[Poses],
+    verdict: Verdict | None,
 ) -> None:
     scores = {k: v for k, v in manifest.accuracy.items() if isinstance(v, float)}
     networks = [
         {"kind": kind, "network": n.network, "size": "{}x{}".format(*n.size)} | n.training
         for kind, n in manifest.networks.items()
     ]
-    body = [
+    body = []
+    if verdict:  # a detector alone gives no poses
+        title, evidence, advice = map(escape, verdict)
+        body.append(
+            f'<div class="verdict"><h2>{title}</h2><p>{evidence}</p><p><b>{advice}</b></p></div>'
+        )
+        body += _errors(data, found)
+    body += [
         "<h2>Accuracy</h2>",
         _table(
             [k.replace("_", " ") for k in scores], [[f"{100 * v:.1f}" for v in scores.values()]]
@@ -68,19 +99,10 @@ def write_report(
                 for key in list(networks[-1])[1:]
             ),
         ),
+        "<p>Losses, on the left, should fall, and validation, on the right, should rise. The "
+        "learning rate falls to the end of every run, so both level off even in a short one.</p>",
         *(_curves(kind, history) for kind, history in histories.items()),
     ]
-    if found:  # a detector alone gives no poses
-        pairs = sorted(metrics.pairs(data, protocols.as_predictions(found)), key=lambda p: -p.oks)
-        body += [
-            "<h2>Error by joint</h2>",
-            _joints(data, pairs),
-            "<h2>Best predictions</h2>",
-            "<p>The label is on the left, and the prediction on the right.</p>",
-            _gallery(data, found, pairs[:_SHOWN]),
-            "<h2>Worst predictions</h2>",
-            _gallery(data, found, pairs[::-1][:_SHOWN]),
-        ]
     page = _PAGE.format(
         title=escape(f"Training report: {path.resolve().parent.name}"), body="\n".join(body)
     )
@@ -103,7 +125,8 @@ def _image(content: io.BytesIO, kind: str, words: str) -> str:
 def _curves(kind: str, history: list[dict[str, Any]]) -> str:
     figure = Figure(figsize=(11, 3.2), layout="constrained")
     losses, scores = figure.subplots(1, 2, sharex=True)
-    for name in dict.fromkeys(name for entry in history for name in list(entry)[2:]):
+    names = dict.fromkeys(name for entry in history for name in list(entry)[2:])
+    for name in names:
         samples, values = zip(*((e["samples"], e[name]) for e in history if name in e), strict=True)
         if name.startswith("val "):
             scores.plot(samples, values, "o-", label=name[4:].replace("_", " "))
@@ -119,23 +142,46 @@ def _curves(kind: str, history: list[dict[str, Any]]) -> str:
     scores.set_visible(bool(scores.lines))
     content = io.BytesIO()
     figure.savefig(content, format="png", dpi=100)
-    return _image(content, "png", f"Curves of the {kind} network")
-
-
-def _joints(data: Dataset, pairs: list[metrics.Pair]) -> str:
-    rows = []
-    for name, column in zip(
-        data.skeleton.names, np.array([pair.errors for pair in pairs]).T, strict=True
-    ):
-        errors = column[~np.isnan(column)]
-        placed = errors[np.isfinite(errors)]
-        median = f"{np.median(placed):.1%}" if len(placed) else ""
-        rows.append(
-            [name, len(errors), median, f"{np.mean(errors <= 0.05):.0%}" if len(errors) else ""]
-        )
-    return _table(
-        ["Joint", "Labelled", "Median error, of the box's longer side", "Within 5%"], rows
+    meanings = [
+        (n.removeprefix("val ").replace("_", " "), _CURVES[n]) for n in _CURVES if n in names
+    ]
+    return (
+        f"<h3>The {kind} network, which {_PURPOSES[kind]}</h3>"
+        + _image(content, "png", f"Curves of the {kind} network")
+        + _table(["Curve", "Shows"], meanings)
     )
+
+
+def _errors(data: Dataset, found: Sequence[Poses]) -> list[str]:
+    errors = Errors.of(data, found)
+    worst = sorted(errors.pairs, key=lambda pair: -np.nanmax(pair.errors))
+    placed = [pair for pair in worst if pair.guess is not None]
+    galleries = {
+        "Misplaced points": [pair for pair in placed if np.nanmax(pair.errors) > NEAR],
+        "Missed": [pair for pair in worst if pair.guess is None],
+        "Best predictions": placed[::-1],
+    }
+    body = ["<h2>Error by point</h2>", _points(data, errors)]
+    for title, pairs in galleries.items():
+        shown = _gallery(data, found, pairs[:_SHOWN]) if pairs else "<p>None.</p>"
+        body += [f"<h2>{title}</h2>", shown]
+    return body
+
+
+def _points(data: Dataset, errors: Errors) -> str:
+    rows = []
+    for name, shares, pixels in zip(
+        data.skeleton.names, errors.shares.T, errors.pixels.T, strict=True
+    ):
+        labelled, placed = np.sum(~np.isnan(shares)), np.isfinite(shares)
+        cells = ["", "", ""]
+        if placed.any():
+            cells = [f"{x:.1f}" for x in np.quantile(pixels[placed], (0.5, 0.9))]
+            cells.append(f"{np.median(shares[placed]):.1%}")
+        near = f"{np.sum(shares <= NEAR) / labelled:.0%}" if labelled else ""
+        rows.append([name, labelled, *cells, near])
+    titles = ["Median error, pixels", "9 in 10 within, pixels", "Median, of the box's longer side"]
+    return _table(["Point", "Labelled", *titles, f"Within {NEAR:.0%}"], rows)
 
 
 def _gallery(data: Dataset, found: Sequence[Poses], pairs: list[metrics.Pair]) -> str:
@@ -147,7 +193,12 @@ def _gallery(data: Dataset, found: Sequence[Poses], pairs: list[metrics.Pair]) -
         both = np.hstack([tile(picture, poses, label.boxes[0]) for poses in (label, guess)])
         content = io.BytesIO()
         Image.fromarray(both).save(content, "JPEG", quality=80)
-        words = f"{picture.path.name}: " + (f"OKS {pair.oks:.2f}" if len(guess) else "not found")
+        outcome = "nothing was found."
+        if len(guess):
+            k = int(np.nanargmax(pair.errors))
+            pixels = np.linalg.norm(guess.keypoints[0, k] - label.keypoints[0, k])
+            outcome = f"the prediction: {data.skeleton.names[k]} is {pixels:.1f} pixels off."
+        words = f"{picture.path.name}. Left, the label. Right, {outcome}"
         image = _image(content, "jpeg", words)
         figures.append(f"<figure>{image}<figcaption>{escape(words)}</figcaption></figure>")
     return f'<div class="gallery">{"".join(figures)}</div>'
