@@ -1,9 +1,10 @@
-"""Give YOLO26n-pose ten minutes on a dataset, and write its results for `featherpose eval`.
+"""Fine-tune YOLO11n-pose from its trained weights, and write its results for `featherpose eval`.
 
-python benchmarks/fine_tune_peer.py DATA results.json [WEIGHTS]
-featherpose eval --data DATA --results results.json
+python benchmarks/fine_tune_peer.py DATA results.json WEIGHTS [MINUTES]
 
-Without WEIGHTS, a path to Ultralytics' own yolo26n-pose.pt, it starts from nothing.
+WEIGHTS is Ultralytics' yolo11n-pose.pt, or its state dict as .safetensors. The peer gets the
+pictures, boxes, flip pairs and validation split that `featherpose train` gets, and 10 minutes by
+default. Without a validation split, score its results with `eval --split holdout`.
 """
 
 import json
@@ -15,41 +16,55 @@ from pathlib import Path
 import numpy as np
 
 from featherpose.datasets.opening import open_dataset
+from featherpose.inference.runtime import available_cores
 
-data, results = Path(sys.argv[1]).resolve(), Path(sys.argv[2]).resolve()
-start = Path(sys.argv[3]).resolve() if sys.argv[3:] else "yolo26n-pose.yaml"
+data, results, weights = (Path(argument).resolve() for argument in sys.argv[1:4])
+minutes = float(sys.argv[4]) if sys.argv[4:] else 10
 
 with open_dataset(data) as splits, tempfile.TemporaryDirectory() as scratch:
     os.chdir(scratch)
     os.environ |= {"YOLO_OFFLINE": "true", "YOLO_AUTOINSTALL": "false", "YOLO_CONFIG_DIR": scratch}
     import torch
+    from safetensors.torch import load_file
     from ultralytics import YOLO
 
-    parts = dict(zip(("train", "val"), splits.for_training(), strict=True))
+    skeleton, parts = (
+        splits.skeleton,
+        dict(zip(("train", "val"), splits.for_training(), strict=True)),
+    )
     for name, part in parts.items():
         for kind in ("images", "labels"):
             Path(name, kind).mkdir(parents=True)
-        for picture in part.pictures:
-            Path(name, "images", picture.path.name).symlink_to(picture.path)
+        for i, picture in enumerate(part.pictures):
+            Path(name, "images", f"{i}{picture.path.suffix}").symlink_to(picture.path)
             low, high = (
                 ((picture.boxes[:, i : i + 2] + 0.5) / picture.size).clip(0, 1) for i in (0, 2)
             )
             points = np.dstack(
                 [((picture.keypoints + 0.5) / picture.size).clip(0, 1), picture.visibility]
             )
-            points = points.reshape(len(low), 3 * len(splits.skeleton))
+            points = points.reshape(len(low), 3 * len(skeleton))
             rows = np.column_stack([np.zeros(len(low)), (low + high) / 2, high - low, points])
-            np.savetxt(Path(name, "labels", f"{picture.path.stem}.txt"), rows, "%.6g")
+            np.savetxt(Path(name, "labels", f"{i}.txt"), rows, "%.6g")
     config = {"path": scratch, "train": "train", "val": "val", "names": ["subject"]}
-    Path("data.yaml").write_text(json.dumps(config | {"kpt_shape": [len(splits.skeleton), 3]}))
+    config |= {"kpt_shape": [len(skeleton), 3]}
+    config |= {"flip_idx": skeleton.flip_order} if skeleton.flip_pairs else {}
+    Path("data.yaml").write_text(json.dumps(config))
 
-    # The pictures' own size, no validation on the way, and every core: all in the peer's favour.
+    if weights.suffix == ".safetensors":
+        # Its trainer starts from a model's weights only if they came from a checkpoint.
+        model, state, weights = YOLO("yolo11n-pose.yaml"), load_file(weights), Path("start.pt")
+        network = type(model.model)("yolo11n-pose.yaml", nc=1, verbose=False)
+        network.load_state_dict(state)
+        torch.save({"model": network, "train_args": {"task": "pose"}}, weights)
+
+    # In the peer's favour: every core, no validation on the way, and start-up comes on top.
     side = min(640, -(-max(parts["train"].pictures[0].size) // 32) * 32)
-    model = YOLO(start)
-    model.add_callback("on_train_start", lambda _: torch.set_num_threads(os.cpu_count()))
+    model = YOLO(weights)
+    model.add_callback("on_train_start", lambda _: torch.set_num_threads(available_cores()))
     model.train(
         data="data.yaml",
-        time=10 / 60,
+        time=minutes / 60,
         imgsz=side,
         val=False,
         plots=False,

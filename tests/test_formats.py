@@ -7,7 +7,7 @@ import pytest
 from helpers import figures
 
 from featherpose import COCO, FeatherposeError, Frame, Skeleton, read_results
-from featherpose.formats import angles, coco, deeplabcut, openpose, table, yolo
+from featherpose.formats import angles, coco, deeplabcut, openpose, sleap, table, yolo
 from featherpose.formats.results import Results, frame_line
 
 
@@ -82,6 +82,22 @@ def test_movement_opens_our_deeplabcut_csv(clip, tmp_path):
 
     deeplabcut.write(tmp_path / "dlc.csv", clip)
     position = load_poses.from_dlc_file(tmp_path / "dlc.csv", fps=10).position
+    position = position.rename({d: d.rstrip("s") for d in position.dims if d.endswith("s")})
+    nose = position.sel(keypoint="nose", individual="id_400", space="x").values
+    np.testing.assert_array_equal(nose, [np.nan, np.nan, 200, np.nan, 210])
+
+
+def test_sleap_io_and_movement_open_our_sleap_file(clip, tmp_path):
+    import sleap_io
+    from movement.io import load_poses
+
+    sleap.write(tmp_path / "clip.slp", clip)
+    labels = sleap_io.load_slp(str(tmp_path / "clip.slp"), open_videos=False)
+    assert labels.skeleton.node_names == list(COCO.names)
+    assert (len(labels.skeleton.edges), len(labels.skeleton.symmetries)) == (16, 8)
+    assert [len(frame.predicted_instances) for frame in labels] == [1, 0, 2, 1]
+    assert np.isnan(labels[0][0].numpy()[15]).all()
+    position = load_poses.from_sleap_file(tmp_path / "clip.slp", fps=10).position
     position = position.rename({d: d.rstrip("s") for d in position.dims if d.endswith("s")})
     nose = position.sel(keypoint="nose", individual="id_400", space="x").values
     np.testing.assert_array_equal(nose, [np.nan, np.nan, 200, np.nan, 210])

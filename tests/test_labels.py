@@ -200,7 +200,7 @@ def test_label_studios_coco_export_is_refused(tmp_path, cli):
     content["categories"][0] |= {"name": "default", "supercategory": "default", "skeleton": []}
     result = cli("check", save(tmp_path / "result.json", content))
     assert result.code == 1
-    assert re.search("error: .*Label Studio.*merges.*order.*Export as YOLO", result.out)
+    assert re.search("error: .*Label Studio.*merges.*order.*Export as JSON", result.out)
 
 
 @pytest.mark.parametrize(

@@ -67,6 +67,8 @@ def test_the_run_folder_is_complete_and_names_stay_text(fine_tuned):
         assert (fine_tuned / "checkpoints" / f"{kind}.safetensors").exists()
         assert list(fine_tuned.glob(f"logs/{kind}/events.*"))
     page = (fine_tuned / "report.html").read_text()
+    assert re.search("</h1>\\s*<div[^>]*><h2>(Still improving|Short of labels)", page)
+    assert "Median error, pixels" in page
     assert "<script" not in page
     assert "&lt;script&gt;" in page
     assert set(re.findall(r'(?:src|href)="(.{5})', page)) == {"data:"}

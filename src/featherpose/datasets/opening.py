@@ -2,15 +2,16 @@
 
 import os
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 from featherpose.datasets import consistency
 from featherpose.datasets.archive import unpack
 from featherpose.datasets.dataset import HIDDEN, SPLITS, VISIBLE, Dataset, Fault, Faults
-from featherpose.datasets.readers import read_file, read_folder
+from featherpose.datasets.readers import Scratch, read_file, read_folder
 from featherpose.errors import FeatherposeError, unknown
 from featherpose.files import PathLike, naming
 from featherpose.skeleton import Skeleton
@@ -64,19 +65,19 @@ def open_dataset(source: PathLike) -> Iterator[Splits]:
         raise FeatherposeError(f"{path}: no such file or folder")
     with ExitStack() as stack:
 
-        def scratch() -> Path:
+        def folder() -> Path:
             temporary = tempfile.TemporaryDirectory(prefix="featherpose-")
             return Path(stack.enter_context(temporary)).resolve()
 
         if path.suffix.lower() != ".zip" or path.is_dir():
-            yield _read(path, path, scratch)
+            yield _read(path, path, cache(folder))
             return
-        root = scratch() / (path.stem.strip(".") or "zip")
+        root = folder() / (path.stem.strip(".") or "zip")
         with naming(root):
             root.mkdir()
         unpack(path, root)
         try:
-            yield _read(path, root, scratch)
+            yield _read(path, root, cache(folder))
         except FeatherposeError as error:
             raise FeatherposeError(_unzipped(str(error), root, path)) from error
 
@@ -85,7 +86,7 @@ def _unzipped(message: str, root: Path, path: Path) -> str:
     return message.replace(str(root), str(path))
 
 
-def _read(path: Path, root: Path, scratch: Callable[[], Path]) -> Splits:
+def _read(path: Path, root: Path, scratch: Scratch) -> Splits:
     faults = Faults()
     with naming(path):
         found = (read_folder if root.is_dir() else read_file)(root, scratch, faults)

@@ -12,6 +12,8 @@ from featherpose.errors import FeatherposeError
 from featherpose.files import natural_key, read_json
 
 Found = list[tuple[str, Dataset]]
+Scratch = Callable[[], Path]
+"""Gives a temporary folder for pictures that are not files of their own."""
 
 
 class _Tool(NamedTuple):
@@ -52,7 +54,7 @@ _NOT_READ_BY_KEY = {
 }
 
 
-def read_file(path: Path, scratch: Callable[[], Path], faults: Faults) -> Found:
+def read_file(path: Path, scratch: Scratch, faults: Faults) -> Found:
     suffix = path.suffix.lower()
     if suffix == ".slp":
         return sleap.read_sleap(path, [path], scratch(), faults)
@@ -61,7 +63,7 @@ def read_file(path: Path, scratch: Callable[[], Path], faults: Faults) -> Found:
     if suffix not in (*_YAML, ".json"):
         advice = _NOT_READ.get(suffix, f"give a dataset's folder, label file or zip: {_READ}")
         raise FeatherposeError(f"{path}: {advice}")
-    file = _File(path, _parse(path), split_name(path.stem) or "train")
+    file = _parse(path, None, scratch)
     if suffix not in _YAML:
         found = _read_tools(path, [file], faults)
         _refuse_known([] if found else [file])
@@ -73,16 +75,16 @@ def read_file(path: Path, scratch: Callable[[], Path], faults: Faults) -> Found:
     raise _unlabelled_project(path)
 
 
-def read_folder(root: Path, scratch: Callable[[], Path], faults: Faults) -> Found:
+def read_folder(root: Path, scratch: Scratch, faults: Faults) -> Found:
     """Read the label files within three folders of `root`, of the first format that it holds."""
     files = _files(root)
     unreadable: list[FeatherposeError] = []
     found: Found = []
-    for file in (yamls := list(_parsed(root, files, _YAML, unreadable))):
+    for file in (yamls := list(_parsed(root, files, _YAML, scratch, unreadable))):
         if "kpt_shape" in file.content:
             found += yolo.read_yolo(file.path, file.content, faults)
     others = []
-    for file in () if found else _parsed(root, files, (".json",), unreadable):
+    for file in () if found else _parsed(root, files, (".json",), scratch, unreadable):
         if coco.has_keypoints(file.content):
             found.append((file.split, coco.read_coco(file.path, file.content, faults)))
         elif not coco.is_coco(file.content):
@@ -123,32 +125,35 @@ def _files(root: Path) -> list[Path]:
 
 
 def _parsed(
-    root: Path, files: list[Path], suffixes: Sequence[str], unreadable: list[FeatherposeError]
+    root: Path,
+    files: list[Path],
+    suffixes: Sequence[str],
+    scratch: Scratch,
+    unreadable: list[FeatherposeError],
 ) -> Iterator[_File]:
     files = [file for file in files if file.suffix.lower() in suffixes]
     # The full COCO download keeps gigabytes of other annotations beside its keypoints.
     for file in [f for f in files if f.name.startswith("person_keypoints")] or files:
         folder_split = split_name(file.relative_to(root).parent.name)
         try:
-            content = _parse(file)
+            yield _parse(file, folder_split, scratch)
         except FeatherposeError as error:
             if folder_split or split_name(file.stem):
                 raise
             unreadable.append(error)
-            continue
-        named = split_name(file.stem)
-        if labelme.is_labelme(content):  # which is named for its picture, and holds a copy of it
-            named, content = None, content | {"imageData": None}
-        yield _File(file, content, named or folder_split or "train")
 
 
-def _parse(path: Path) -> Any:
-    return yolo.read_yaml(path) if path.suffix.lower() in _YAML else read_json(path)
+def _parse(path: Path, folder_split: str | None, scratch: Scratch) -> _File:
+    content = yolo.read_yaml(path) if path.suffix.lower() in _YAML else read_json(path)
+    if labelme.is_labelme(content):  # which is named for its picture, and not for a split
+        return _File(path, labelme.unembedded(path, content, scratch), folder_split or "train")
+    return _File(path, content, split_name(path.stem) or folder_split or "train")
 
 
 def _read_tools(path: Path, files: Sequence[_File], faults: Faults) -> Found:
     for tool in _TOOLS:
         if own := [file for file in files if tool.wrote(file.content)]:
+            # MPII's trainval.json repeats its train.json and valid.json.
             own = [file for file in own if not file.path.stem.endswith("trainval")] or own
             marked = [
                 each._replace(split=file.split)

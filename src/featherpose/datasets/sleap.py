@@ -1,6 +1,5 @@
 """SLEAP's `.slp`, by way of sleap-io, which is given only files on this machine."""
 
-import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import closing
@@ -78,31 +77,39 @@ def _marks(file: Path, frames: list[Any], scratch: Path) -> Iterator[Marked]:
     for frame in sorted(frames, key=lambda frame: frame.frame_idx):
         by_video[id(frame.video)].append(frame)
     folders = [file.absolute().parent / name for name in (".", "videos", "..")]
-    for number, own in enumerate(by_video.values()):
-        video, indices = own[0].video, [int(frame.frame_idx) for frame in own]
+    written_as: dict[Path, str] = {}
+
+    def local(written: str) -> str:
+        found = first_there(places_of(written, *folders))
+        if written_as.setdefault(found, written) != written:
+            raise FeatherposeError(f"{written_as[found]} and {written} both lead only to {found}")
+        return str(found)
+
+    for number, own in enumerate(by_video.values(), 1):
+        video, indices, size = own[0].video, [int(frame.frame_idx) for frame in own], None
+        written, shape = video.filename, video.backend_metadata.get("shape")
         try:
-            if isinstance(video.filename, list) and "crop" not in video.backend_metadata:
-                pictures = [places_of(video.filename[i], *folders) for i in indices]
+            if isinstance(written, list) and "crop" not in video.backend_metadata:
+                pictures = [places_of(written[i], *folders) for i in indices]
             else:
-                pictures = [[p] for p in _extract(video, indices, folders, scratch / str(number))]
+                size = (int(shape[2]), int(shape[1])) if shape and all(shape[1:3]) else None
+                found = list(map(local, written)) if isinstance(written, list) else local(written)
+                video.replace_filename(found, open=False)
+                pictures = [[path] for path in _extract(video, indices, scratch / str(number))]
         except FeatherposeError as error:
             raise FeatherposeError(f"{file}: {error}") from error
         except _DAMAGED as error:
             raise FeatherposeError(
-                f"{file}: the labelled frames of {video.filename!s:.200} cannot be read ({error})"
+                f"{file}: the labelled frames of {written!s:.200} cannot be read ({error})"
             ) from error
         for index, tried, frame in zip(indices, pictures, own, strict=True):
-            yield Marked(f"{file}: frame {index} of video {number + 1}", tried, _subjects(frame))
+            yield Marked(f"{file}: frame {index} of video {number}", tried, _subjects(frame), size)
 
 
-def _extract(video: Any, indices: list[int], folders: list[Path], out: Path) -> Iterator[Path]:
+def _extract(video: Any, indices: list[int], out: Path) -> Iterator[Path]:
     """Frames as SLEAP itself decodes and counts them, since its points were put on those."""
-    several = isinstance(video.filename, list)
-    written = video.filename if several else [video.filename]
-    local = [os.fspath(first_there(places_of(name, *folders))) for name in written]
     source = (video.source_video or video).filename
-    name = PureWindowsPath(source if isinstance(source, str) else source[0]).stem[:100]
-    video.replace_filename(local if several else local[0], open=False)
+    name = PureWindowsPath(source if isinstance(source, str) else source[0]).stem[:60]
     video.open()
     with closing(video):
         for index in indices:

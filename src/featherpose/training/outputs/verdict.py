@@ -8,6 +8,7 @@ import numpy as np
 from featherpose.datasets.dataset import Dataset
 from featherpose.errors import counted
 from featherpose.evaluation import metrics, protocols
+from featherpose.geometry import Array
 from featherpose.poses import Poses
 
 NEAR = 0.05
@@ -23,8 +24,8 @@ class Errors(NamedTuple):
     """Of a model's poses, for each of N labelled instances."""
 
     pairs: list[metrics.Pair]
-    shares: np.ndarray  # (N, K) of the box's longer side; NaN if unlabelled, infinite if not found
-    pixels: np.ndarray  # (N, K)
+    shares: Array  # (N, K) of the box's longer side; NaN if unlabelled, infinite if not found
+    pixels: Array  # (N, K)
     spurious: int  # poses that go with no label
 
     @classmethod
@@ -43,6 +44,11 @@ class Errors(NamedTuple):
     @property
     def well_placed(self) -> float:
         return float((self.shares <= NEAR).sum() / (~np.isnan(self.shares)).sum())
+
+    @property
+    def quality(self) -> float:
+        """The same share, less in proportion if there are spurious poses."""
+        return self.well_placed * len(self.pairs) / (len(self.pairs) + self.spurious)
 
 
 class Verdict(NamedTuple):
@@ -68,7 +74,7 @@ def judge(val: Errors, train: Errors, samples: int, run: str) -> Verdict:
         "train on all the labels."
     )
     longer = f"Train again with more --minutes, or go on with --from {run} and a new --out."
-    if val.well_placed >= _GOOD and val.spurious <= (1 - _GOOD) * len(val.pairs):
+    if val.quality >= _GOOD:
         if len(val.pairs) < _FEW_INSTANCES:
             few = f"It does well, but {len(val.pairs)} held out are too few to tell."
             return Verdict("Short of labels", evidence, f"{few} {label}")
@@ -77,7 +83,7 @@ def judge(val: Errors, train: Errors, samples: int, run: str) -> Verdict:
     if samples < _FEW_SAMPLES:
         short = f"The run was too short: it saw {samples:,} samples, and needs several thousand."
         return Verdict("Still improving", evidence, f"{short} {longer}")
-    if train.well_placed >= min(val.well_placed + _GAP, _GOOD + _GAP / 2):
+    if train.quality >= min(val.quality + _GAP, _GOOD + _GAP / 2):
         learnt = "It has learnt these pictures better than it does on others."
         return Verdict("Short of labels", evidence, f"{learnt} {label}")
     advice = (
