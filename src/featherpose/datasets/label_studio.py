@@ -18,6 +18,7 @@ from featherpose.datasets.values import MALFORMED, counted, describe, number
 from featherpose.geometry import Array, Size
 from featherpose.media.images import is_picture
 
+_SHAPES = "keypointlabels", "rectanglelabels", "rectangle"
 _SIZE = "original_width", "original_height"
 _CORNERS = np.array([(0, 0), (1, 0), (1, 1), (0, 1)])
 
@@ -43,6 +44,9 @@ def read(path: Path, content: Any, faults: Faults) -> Iterator[Marked]:
                 faults.note(path, "of a task's annotations, the ground truth or the last is read")
             chosen = max(reversed(done), key=lambda each: bool(each.get("ground_truth")))
             yield Marked(place, _places(path, task["data"]), *_subjects(chosen["result"]))
+            for region in chosen["result"]:
+                if region["type"] not in (*_SHAPES, "relation"):
+                    faults.note(path, f"leaving out regions of the type {region['type']!r:.40}")
         except MALFORMED as error:
             faults.error(place, describe(error))
     if skipped:
@@ -72,11 +76,12 @@ def _places(path: Path, data: Any) -> list[Path]:
 
 def _subjects(regions: list[Any]) -> tuple[list[Subject], Size | None]:
     """A point belongs to its parent, or to the box that a relation ties it to."""
-    boxes, points, related, size = {}, [], [], None
+    boxes: dict[Any, Subject] = {}
+    points, related, size = [], [], None
     for region in regions:
         if region["type"] == "relation":
             related += [(region["from_id"], region["to_id"]), (region["to_id"], region["from_id"])]
-        elif region["type"] in ("keypointlabels", "rectanglelabels", "rectangle"):
+        elif region["type"] in _SHAPES:
             width, height = (int(number(region[k], k)) for k in _SIZE)
             size, value = (width, height), region["value"]
             corner = _pixels(value, ("x", "y"), size) - 0.5

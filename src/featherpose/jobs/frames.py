@@ -105,12 +105,13 @@ def _clusters(thumbnails: dict[int, Array], count: int, each: int) -> dict[int, 
     if count == len(indices):
         return {index: index for index in thumbnails}
     cv2.setRNGSeed(0)
-    labels, stop = np.zeros((len(looks), 1), np.int32), (cv2.TERM_CRITERIA_MAX_ITER, 10, 0)
-    _, found, centres = cv2.kmeans(looks, count, labels, stop, 1, cv2.KMEANS_PP_CENTERS)
-    order = np.argsort(np.linalg.norm(looks - centres[found.ravel()], axis=1), kind="stable")
-    clusters = {}
+    blank, stop = np.zeros((len(looks), 1), np.int32), (cv2.TERM_CRITERIA_MAX_ITER, 10, 0)
+    _, found, centres = cv2.kmeans(looks, count, blank, stop, 1, cv2.KMEANS_PP_CENTERS)
+    labels = found.ravel().astype(np.int32)
+    order = np.argsort(np.linalg.norm(looks - centres[labels], axis=1), kind="stable")
+    clusters: dict[int, int] = {}
     for cluster in range(count):
-        members = indices[order][found.ravel()[order] == cluster]
+        members = indices[order][labels[order] == cluster]
         spread = np.linspace(0, len(members) - 1, each).round().astype(int)
         clusters |= dict.fromkeys(members[spread].tolist(), cluster)
     return clusters

@@ -24,9 +24,9 @@ class DetectorTask(Task):
     training_set = MosaicDataset
 
     @staticmethod
-    def sized_for(recipe: Recipe, sides: Array) -> Recipe:
+    def sized_for(recipe: Recipe, sides: Array, extents: Array) -> Recipe:
         """Show pictures at a size where the smaller subjects are about 64 pixels long."""
-        stride, longer = recipe.config.stride, sides.max(1)
+        stride, longer = recipe.config.stride, sides.max(1) / extents
         side = stride * math.ceil(np.clip(64 / np.quantile(longer, 0.2), 256, 640) / stride)
         canvas = stride * math.ceil(
             np.clip(1.1 * side * np.quantile(longer, 0.8), 192, 256) / stride

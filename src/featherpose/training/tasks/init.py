@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from featherpose.datasets.dataset import ABSENT, Dataset
 from featherpose.errors import FeatherposeError
+from featherpose.geometry import Array
 from featherpose.inference.manifest import Manifest, NetworkManifest, bundled_names, locate
 from featherpose.inference.orientation import Orientation
 from featherpose.networks import parts
@@ -25,6 +26,9 @@ from featherpose.training.outputs.onnx_file import read_weights
 from featherpose.training.tasks import TASKS
 
 _ADAPTED = {"test_side", "test_upright", "scale", "codec", "rate", "learned_score", "weight_bits"}
+_ADAPTED |= {"tumble"}
+_MOST_POSES = 500
+_SHARED_AXIS = 0.4  # 1 if all bodies are parallel, and 0 if they lie every way alike
 
 
 def source(recipe: Recipe) -> tuple[Manifest, NetworkManifest]:
@@ -35,7 +39,7 @@ def source(recipe: Recipe) -> tuple[Manifest, NetworkManifest]:
 
 
 def resolve(recipe: Recipe, data: Dataset, changes: Mapping[str, Any]) -> Recipe:
-    """Take the architecture from the model that is fine-tuned, and the sizes from the data.
+    """Take the architecture from the model that is fine-tuned, and sizes and turns from the data.
 
     What the user set stays as they set it.
     """
@@ -54,9 +58,24 @@ def with_source_architecture(recipe: Recipe) -> Recipe:
 
 def _mostly_upright(data: Dataset) -> bool:
     """A network that learns from swimmers or from dogs is at its best on them as they lie."""
+    return bool((Orientation(data.skeleton).quarter_turns(*_poses(data)) == 0).mean() > 0.75)
+
+
+def _heads_every_way(data: Dataset) -> bool:
+    """As animals do that are filmed from above. Seen from the side, they keep to one axis."""
+    points, labelled = (each[:: 1 + data.people // _MOST_POSES] for each in _poses(data))
+    places = points @ np.array([1, 1j])
+    spans = (places[:, None] - places[..., None]) * (labelled[:, None] & labelled[..., None])
+    spans = spans.reshape(len(spans), -1)
+    axes = spans[:, np.abs(spans).sum(0).argmax()]  # between the two points that lie furthest apart
+    angles = np.angle(axes[axes != 0])
+    return len(angles) > 0 and abs(np.exp(2j * angles).mean()) < _SHARED_AXIS
+
+
+def _poses(data: Dataset) -> tuple[Array, Array]:
+    """The (N, K, 2) points of all instances, and which are labelled."""
     points = np.concatenate([p.keypoints[p.posed] for p in data.pictures])
-    labelled = np.concatenate([p.visibility[p.posed] for p in data.pictures]) > ABSENT
-    return bool((Orientation(data.skeleton).quarter_turns(points, labelled) == 0).mean() > 0.75)
+    return points, np.concatenate([p.visibility[p.posed] for p in data.pictures]) > ABSENT
 
 
 def _adapted(recipe: Recipe, data: Dataset, other_network: bool) -> Recipe:
@@ -79,8 +98,10 @@ def _adapted(recipe: Recipe, data: Dataset, other_network: bool) -> Recipe:
             return task.sized_as(recipe, network) if recipe.fit_to_data else recipe
     if not recipe.fit_to_data:
         return recipe
-    sides = [(p.boxes[p.posed, 2:] - p.boxes[p.posed, :2]) / max(p.size) for p in data.pictures]
-    return task.sized_for(recipe, np.maximum(np.concatenate(sides), 1e-3))
+    sides = np.concatenate([p.boxes[p.posed, 2:] - p.boxes[p.posed, :2] for p in data.pictures])
+    extents = np.concatenate([np.full(p.posed.sum(), max(p.size)) for p in data.pictures])
+    recipe = task.sized_for(recipe, np.maximum(sides, 1), extents)
+    return replace(recipe, tumble=1.0) if _heads_every_way(data) else recipe
 
 
 def build(recipe: Recipe, skeleton: Skeleton, seed: int, weights: bool) -> nn.Module:

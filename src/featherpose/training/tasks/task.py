@@ -138,8 +138,9 @@ class Task(ABC):
 
     @staticmethod
     @abstractmethod
-    def sized_for(recipe: Recipe, sides: Array) -> Recipe:
-        """The recipe with sizes that suit boxes of these (N, 2) sides, in shares of a picture."""
+    def sized_for(recipe: Recipe, sides: Array, extents: Array) -> Recipe:
+        """The recipe with sizes that suit boxes of these (N, 2) sides, in pictures of these (N,)
+        longer sides."""
 
     @staticmethod
     @abstractmethod

@@ -22,6 +22,8 @@ from featherpose.training.losses.keypoints import pose_score_loss, targets
 from featherpose.training.tasks.task import Task, Terms
 
 _CROPS = ((96, 192), (128, 160), (160, 160), (160, 128), (192, 96))
+_LARGE_CROPS = ((128, 256), (192, 224), (192, 192), (224, 192), (256, 128))
+_LARGE_SIDE = 220  # of a square with the area of the usual box, in pixels
 
 
 def resized(images: Tensor, size: Size) -> Tensor:
@@ -41,9 +43,11 @@ class TopDownTask(Task):
             network.add_module(parts.SCORE, PoseScore(keypoints))
 
     @staticmethod
-    def sized_for(recipe: Recipe, sides: Array) -> Recipe:
+    def sized_for(recipe: Recipe, sides: Array, extents: Array) -> Recipe:
+        """A crop of the subjects' shape, and a larger one if it would lose most of their pixels."""
         aspect = np.median(np.log(sides[:, 0] / sides[:, 1]))
-        return replace(recipe, size=min(_CROPS, key=lambda s: abs(math.log(s[0] / s[1]) - aspect)))
+        crops = _LARGE_CROPS if np.median(sides.prod(1)) > _LARGE_SIDE**2 else _CROPS
+        return replace(recipe, size=min(crops, key=lambda s: abs(math.log(s[0] / s[1]) - aspect)))
 
     @staticmethod
     def sized_as(recipe: Recipe, source: NetworkManifest) -> Recipe:
