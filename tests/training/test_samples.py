@@ -236,6 +236,24 @@ def test_crops_are_turned_upright_only_if_the_data_stands(head_to_feet, changes,
     assert placer.test_upright is upright
 
 
+@pytest.mark.parametrize(
+    ("bodies", "changes", "tumble", "crop"),
+    [
+        ([(120, 0), (-120, 10), (110, -20)], {}, 0.06, (192, 96)),
+        ([(120, 0), (-120, 10), (0, 120)], {}, 1, (160, 160)),
+        ([(120, 0), (-120, 10), (0, 120)], {"tumble": 0.2}, 0.2, (160, 160)),
+        ([(440, 0), (0, 440)], {}, 1, (192, 192)),
+        ([(440, 160)], {}, 0.06, (256, 128)),
+    ],
+)
+def test_crops_suit_the_size_of_the_animals_and_their_headings(bodies, changes, tumble, crop):
+    mouse = Skeleton.from_names(["snout", "back", "tail"])
+    pictures = [one_person(body, mouse).pictures[0] for body in bodies]
+    placer = recipes.choose("fine-tune", changes)[1]
+    placer = init.resolve(placer, Dataset("mice", mouse, pictures), changes)
+    assert (placer.tumble, placer.size) == (tumble, crop)
+
+
 def test_a_close_up_scene_leaves_out_part_of_the_body():
     def points_shown(half_body):
         changes = {"half_body": half_body, "mosaic": 0, "tumble": 0, "scale": (1, 1)}

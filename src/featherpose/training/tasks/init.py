@@ -28,7 +28,7 @@ from featherpose.training.tasks import TASKS
 _ADAPTED = {"test_side", "test_upright", "scale", "codec", "rate", "learned_score", "weight_bits"}
 _ADAPTED |= {"tumble"}
 _MOST_POSES = 500
-_SHARED_AXIS = 0.4  # 1 if all bodies are parallel, and 0 if they lie every way alike
+_ACROSS = 0.2  # the share of bodies that may lie over 45 degrees from the usual axis
 
 
 def source(recipe: Recipe) -> tuple[Manifest, NetworkManifest]:
@@ -68,8 +68,9 @@ def _heads_every_way(data: Dataset) -> bool:
     spans = (places[:, None] - places[..., None]) * (labelled[:, None] & labelled[..., None])
     spans = spans.reshape(len(spans), -1)
     axes = spans[:, np.abs(spans).sum(0).argmax()]  # between the two points that lie furthest apart
-    angles = np.angle(axes[axes != 0])
-    return len(angles) > 0 and abs(np.exp(2j * angles).mean()) < _SHARED_AXIS
+    doubled = np.exp(2j * np.angle(axes[axes != 0]))  # so that head to tail is tail to head
+    across = (doubled * doubled.sum().conj()).real <= 0
+    return bool(across.sum() > _ACROSS * len(across))
 
 
 def _poses(data: Dataset) -> tuple[Array, Array]:
@@ -100,8 +101,9 @@ def _adapted(recipe: Recipe, data: Dataset, other_network: bool) -> Recipe:
         return recipe
     sides = np.concatenate([p.boxes[p.posed, 2:] - p.boxes[p.posed, :2] for p in data.pictures])
     extents = np.concatenate([np.full(p.posed.sum(), max(p.size)) for p in data.pictures])
-    recipe = task.sized_for(recipe, np.maximum(sides, 1), extents)
-    return replace(recipe, tumble=1.0) if _heads_every_way(data) else recipe
+    if _heads_every_way(data):
+        recipe, sides = replace(recipe, tumble=1.0), np.maximum(sides, sides[:, ::-1])
+    return task.sized_for(recipe, np.maximum(sides, 1), extents)
 
 
 def build(recipe: Recipe, skeleton: Skeleton, seed: int, weights: bool) -> nn.Module:
