@@ -146,7 +146,7 @@ def test_one_teacher_pass_serves_two_students(school, tmp_path, monkeypatch):
     options = {"recipe": "bundled-top-down,bundled-bdenet-n", "settings": settings, "samples": 640}
     run = featherpose.train(school[0], tmp_path / "run", **options, **school[1])
     assert len(passes) == 80
-    for name in ("pyramid-lite", "bdenet-n"):
+    for name in ("pyramid-mobile", "bdenet-n"):
         student = featherpose.load(run / name)
         assert student.manifest.accuracy["mean_OKS"] > 0.6
         picture = school[1]["unlabelled"] / "train" / "train0.png"

@@ -2,7 +2,6 @@ import pytest
 import torch
 
 from featherpose.networks import create
-from featherpose.networks.layers import SeparableConv
 from featherpose.training.engine import precision
 
 CPU = torch.device("cpu")
@@ -16,15 +15,22 @@ def test_only_a_device_that_has_bfloat16_uses_it(native, dtype, monkeypatch):
     assert heatmaps.dtype == dtype
 
 
+@pytest.mark.parametrize(("native", "tolerance"), [(False, 1e-5), (True, 0.02)])
+@pytest.mark.parametrize("side", [3, 5])
 @pytest.mark.parametrize("stride", [1, 2])
-def test_mixed_precision_gives_the_gradients_of_float32(stride, monkeypatch):
-    monkeypatch.setattr(precision, "has_bfloat16", lambda _: True)
+def test_depthwise_layers_get_the_gradients_of_float32(
+    stride, side, native, tolerance, monkeypatch
+):
+    monkeypatch.setattr(precision, "has_bfloat16", lambda _: native)
     torch.manual_seed(0)
-    layer, x = SeparableConv(8, 8, torch.nn.SiLU, stride), torch.randn(4, 8, 16, 16)
+    layer = torch.nn.Conv2d(8, 8, side, stride, side // 2, groups=8, bias=False)
+    x = torch.randn(4, 8, 15, 16, requires_grad=True)
     exact = layer(x)
     with precision.mixed(CPU):
-        rough = layer(x)
-    direction, weights = torch.randn_like(exact), list(layer.parameters())
-    gradients = (torch.autograd.grad((y * direction).sum(), weights) for y in (exact, rough))
+        rough = layer(x.bfloat16() if native else x)
+    direction = torch.randn_like(exact)
+    gradients = (
+        torch.autograd.grad((y * direction).sum(), [x, layer.weight]) for y in (exact, rough)
+    )
     for wanted, found in zip(*gradients, strict=True):
-        assert (found - wanted).norm() < 0.05 * wanted.norm()
+        assert (found - wanted).norm() < tolerance * wanted.norm()

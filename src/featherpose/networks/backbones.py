@@ -66,12 +66,10 @@ class TimmBackbone(nn.Module):
         features = self.model(x)
         return [features[i] for i in self.levels]
 
-    def costly_layers(self) -> list[nn.Module]:
-        """Those up to stride 4, and the 5x5 depthwise ones: a third of a CPU's time in training."""
-        convolutions = (layer for layer in self.modules() if isinstance(layer, nn.Conv2d))
-        wide = [layer for layer in convolutions if layer.groups > 1 and layer.kernel_size[0] > 3]
+    def first_layers(self) -> list[nn.Module]:
+        """Those up to stride 4: a fifth of a CPU's time in training."""
         names = [name for name, _ in self.model.named_modules()]
         last = [name for name in names if f"{name}.".startswith(f"{self.stride_four}.")]
         early = names[: names.index(last[-1]) + 1] if last else []
         layers = (self.model.get_submodule(name) for name in early)
-        return [layer for layer in layers if list(layer.parameters(recurse=False))] + wide
+        return [layer for layer in layers if list(layer.parameters(recurse=False))]

@@ -51,7 +51,6 @@ NETWORKS: dict[str, Config] = {
     "bdenet-n": HRNetConfig(width=24, stem=24, bottlenecks=1, modules=(1, 2, 1), blocks=2),
     "bdenet-w32": HRNetConfig(),
     "pyramid-mobile": PyramidConfig(),
-    "pyramid-lite": PyramidConfig(_LITE["backbone"], (192, 128, 64, 32), (0, 2, 1, 0), 3),
     "dinopose-s": DinoPoseConfig(),
     "dinopose-b": DinoPoseConfig("base"),
 }

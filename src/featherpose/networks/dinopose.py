@@ -65,7 +65,7 @@ class Dino(nn.Module):
                 taps.append(self.norm(x[:, 1:]))
         return torch.cat(taps, 2).reshape(count, rows, columns, -1).permute(0, 3, 1, 2)
 
-    def costly_layers(self) -> list[nn.Module]:
+    def first_layers(self) -> list[nn.Module]:
         return [self.patches, *self.blocks[:4]]
 
     def load_pretrained(self, repository: str) -> None:

@@ -4,12 +4,13 @@ They are keys of stored weights too, so they never change.
 """
 
 import re
+from typing import Any, cast
 
 from timm.layers import DropPath
 from torch import nn
 
 BACKBONE = "backbone"
-"""The feature extractor, which has its own rate. With `costly_layers()`, `freeze` applies to it."""
+"""The feature extractor, which has its own rate. With `first_layers()`, `freeze` applies to it."""
 
 POINTS = "points"
 """Any layer, at any depth, whose rows belong to the skeleton's points, in their order."""
@@ -17,8 +18,8 @@ POINTS = "points"
 SCORE = "score"
 """The learned score that training adds to a top-down network."""
 
-RESIDUALS = "residuals"
-"""Blocks that start as identities, so that a trained network may take more of them."""
+ADDABLE = {"depths": "residuals", "transformers": "attention"}
+"""Blocks that start as identities, so that a trained network may take more, by their switches."""
 
 
 def backbone_depth(name: str) -> int | None:
@@ -29,9 +30,14 @@ def backbone_depth(name: str) -> int | None:
     return int(block[1]) + 1 if block else 0
 
 
-def costly_layers(network: nn.Module) -> list[nn.Module]:
-    """The pretrained layers whose gradients cost most and matter least."""
-    return getattr(network.get_submodule(BACKBONE), "costly_layers", list)()
+def costly_layers(network: nn.Module, depthwise: bool) -> list[nn.Module]:
+    """A pretrained backbone's first layers, and its 5x5 `depthwise` ones, which are slow to train."""
+    backbone = network.get_submodule(BACKBONE)
+    if not hasattr(backbone, "first_layers"):
+        return []
+    convolutions = (layer for layer in backbone.modules() if isinstance(layer, nn.Conv2d))
+    wide = [layer for layer in convolutions if layer.groups > 1 and layer.kernel_size[0] > 3]
+    return cast(Any, backbone).first_layers() + (wide if depthwise else [])
 
 
 def add_drop_path(network: nn.Module, chance: float) -> None:

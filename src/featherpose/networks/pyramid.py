@@ -41,15 +41,17 @@ class ResidualPair(nn.Sequential):
 class SelfAttention(nn.Module):
     """Transformer blocks over a map's cells. They let a wrist see whose shoulder it hangs from.
 
-    A depthwise convolution tells each cell where it is, so any size of map will do.
+    A depthwise convolution tells each cell where it is, so any size of map will do. It starts
+    close to an identity, so a trained network can take it on.
     """
 
     def __init__(self, width: int, depth: int) -> None:
         super().__init__()
-        self.position = nn.Conv2d(width, width, 5, padding=2, groups=width)
+        self.position = nn.Conv2d(width, width, 5, padding=2, groups=width, bias=False)
+        nn.init.zeros_(self.position.weight)
         self.blocks = nn.Sequential(
             *(
-                Block(width, width // 32, 2.0, qkv_bias=True, init_values=0.1, act_layer=nn.ReLU)
+                Block(width, width // 32, 2.0, qkv_bias=True, init_values=0.02, act_layer=nn.ReLU)
                 for _ in range(depth)
             )
         )

@@ -52,6 +52,7 @@ class Recipe:
     ema: float = 0.998
     drop_path: float = 0.0  # chance of skipping a pretrained backbone's last block
     freeze: bool = False  # a pretrained backbone's layers that cost most to train
+    freeze_depthwise: bool = True  # whether those include its 5x5 depthwise ones
 
     box_loss: Literal["eiou", "ciou"] = _only(_WHOLE_PICTURE, "eiou")
     distance_loss: float = _only(_ONE_STAGE, 1.0)  # weight of the term that never saturates
@@ -99,7 +100,7 @@ class Recipe:
         """The settings that have an effect on this network."""
         names = {f.name for f in fields(self) if self.kind in f.metadata.get("kinds", KINDS)}
         if not getattr(self.config, "backbone", None):
-            names -= {"freeze", "drop_path", "layer_decay"}
+            names -= {"freeze", "freeze_depthwise", "drop_path", "layer_decay"}
         if self.codec != "softmax":
             names -= {"hidden_score", "learned_score"}
         return names

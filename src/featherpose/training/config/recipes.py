@@ -50,7 +50,7 @@ _FINE_TUNES = (
     _FINE_TUNE_ONE_STAGE,
     replace(
         _TOP_DOWN,
-        network="pyramid-lite",
+        network="pyramid-mobile",
         share=0.6,
         batch=16,
         rate=2e-3,
@@ -187,7 +187,18 @@ RECIPES: dict[str, tuple[Recipe, ...]] = {
         ),
     ),
     "bundled-top-down": (
-        replace(_BUNDLED_BDENET, network="pyramid-lite", size=(160, 192), **_PRETRAINED),
+        replace(
+            _BUNDLED_BDENET,
+            network="pyramid-mobile",
+            switches={"transformers": 2},
+            start="default",
+            size=(160, 192),
+            early_sizes=((0.35, (128, 160)),),
+            rate=3e-3,
+            weight_decay=0.08,
+            freeze=True,
+            freeze_depthwise=False,
+        ),
     ),
     "bundled-one-stage": (
         replace(

@@ -63,10 +63,10 @@ def _adapted(recipe: Recipe, data: Dataset, other_network: bool) -> Recipe:
     task = TASKS[recipe.kind]
     if recipe.start not in FRESH:
         manifest, network = source(recipe)
-        if recipe.switches.keys() - {"depths"} or other_network:
+        if recipe.switches.keys() - parts.ADDABLE.keys() or other_network:
             raise FeatherposeError(
-                "Fine-tuning keeps its model's network and switches, except for `depths`. To "
-                "change them, choose a --recipe that starts afresh."
+                "Fine-tuning keeps its model's network and switches, except for `depths` and "
+                "`transformers`. To change them, choose a --recipe that starts afresh."
             )
         recipe = with_source_architecture(recipe)
         if recipe.start not in bundled_names():
@@ -93,7 +93,7 @@ def build(recipe: Recipe, skeleton: Skeleton, seed: int, weights: bool) -> nn.Mo
         manifest, stored = source(recipe)
         path = locate(recipe.start).parent / stored.file
         old = read_weights(path) if path.suffix == ".onnx" else {}
-        addable = f"{parts.RESIDUALS}.", f"{parts.SCORE}."
+        addable = tuple(f"{part}." for part in (*parts.ADDABLE.values(), parts.SCORE))
         if any(n not in old and not n.startswith(addable) for n, _ in network.named_parameters()):
             raise FeatherposeError(
                 f"{recipe.start}: an export cannot be fine-tuned. Start from its source."

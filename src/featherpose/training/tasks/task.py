@@ -77,7 +77,9 @@ class Task(ABC):
         self.sigmas = torch.tensor(data.skeleton.sigmas)
         if recipe.drop_path:
             parts.add_drop_path(network, recipe.drop_path)
-        self._frozen = parts.costly_layers(network) if recipe.freeze else []
+        self._frozen = (
+            parts.costly_layers(network, recipe.freeze_depthwise) if recipe.freeze else []
+        )
         for layer in self._frozen:
             layer.requires_grad_(False)
 
