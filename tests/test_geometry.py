@@ -11,7 +11,7 @@ sizes = st.tuples(st.integers(1, 20_000), st.integers(1, 20_000))
 
 @given(sizes, st.sampled_from([32, 64]))
 def test_letterbox_holds_the_whole_picture_and_inverts(size, multiple):
-    matrix, canvas = geometry.letterbox(size, 384, multiple)
+    matrix, canvas = geometry.letterbox(geometry.frame_box(size), 384 / max(size), multiple)
     corners = geometry.frame_box(size).reshape(2, 2)
     moved = geometry.transform(matrix, corners)
     assert max(canvas) == 384
@@ -38,7 +38,7 @@ def test_pixels_go_where_the_transform_sends_points(scale, degrees, mirror, redu
 def test_shrinking_does_not_alias():
     stripes = np.zeros((800, 800, 3), np.uint8)
     stripes[:, ::2] = 200
-    small = warp(stripes, *geometry.letterbox((800, 800), 96, 32))
+    small = warp(stripes, *geometry.letterbox(geometry.frame_box((800, 800)), 0.12, 32))
     assert np.abs(small[2:-2, 2:-2].astype(int) - 100).max() < 5
 
 

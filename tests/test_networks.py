@@ -9,7 +9,7 @@ from helpers import toy_dataset
 
 import featherpose
 from featherpose import FeatherposeError
-from featherpose.inference.runtime import open_session
+from featherpose.inference.runtime import Runtime
 from featherpose.networks import NETWORKS, create
 from featherpose.networks.cost import PAPER_COSTS, PAPER_SIZES, count
 from featherpose.networks.hrnet import branch_block
@@ -40,7 +40,7 @@ def test_every_network_builds_runs_and_exports(name, tmp_path):
             torch.testing.assert_close(weights[key], tensor, atol=1e-3, rtol=1e-3)
     network.load_state_dict(weights, strict=False)
     images = np.random.default_rng(0).integers(256, size=(3, 128, 64, 3), dtype=np.uint8)
-    outputs = open_session(tmp_path / "n.onnx", "onnxruntime", 1)(images)
+    outputs = Runtime().open(tmp_path / "n.onnx")(images)
     for ours, expected in zip(outputs, deployed.session()(images), strict=True):
         np.testing.assert_allclose(ours, expected, atol=1e-3 * np.abs(expected).max())
 
@@ -56,7 +56,7 @@ def test_eight_bits_halve_a_file_and_keep_its_weights(tmp_path):
     assert small.keys() == exact.keys()
     assert all((small[k] - exact[k]).abs().max() <= exact[k].abs().max() / 200 for k in exact)
     images = np.random.default_rng(0).integers(256, size=(1, 64, 48, 3), dtype=np.uint8)
-    [rough], [fine] = (open_session(file, "onnxruntime", 1)(images) for file in files)
+    [rough], [fine] = (Runtime().open(file)(images) for file in files)
     assert np.abs(rough - fine).max() < 0.05 * np.ptp(fine)
 
 

@@ -22,7 +22,7 @@ from PIL import Image
 import featherpose
 from featherpose import SAMPLE, FeatherposeError, read_results
 from featherpose.files import owning, require_empty
-from featherpose.jobs import pictures
+from featherpose.jobs import workers
 from featherpose.jobs.outputs import Item
 
 
@@ -139,7 +139,7 @@ def test_only_the_picture_that_kills_a_worker_is_lost():
             raise BrokenExecutor
         return int(item.source)
 
-    outcomes = [x for _, x in pictures._run(ThreadPoolExecutor, work, items, 3, (BrokenExecutor,))]
+    outcomes = [x for _, x in workers._run(ThreadPoolExecutor, work, items, 3, (BrokenExecutor,))]
     assert isinstance(outcomes.pop(4), FeatherposeError)
     assert outcomes == [0, 1, 2, 3, 5, 6, 7, 8]
 
@@ -183,13 +183,13 @@ def test_dask_gives_the_same_results_though_a_worker_is_killed(many):
         address = cluster.scheduler_address
         command = [COMMAND[0], "-m", "distributed.cli.dask_worker", address, "--host", "127.0.0.1"]
         command += ["--nthreads", "1", "--no-nanny", "--no-dashboard"]
-        workers = [subprocess.Popen(command, cwd=os.sep) for _ in range(2)]
+        processes = [subprocess.Popen(command, cwd=os.sep) for _ in range(2)]
         try:
             client.wait_for_workers(2, timeout=120)
-            assert run_and_kill(["--scheduler", address], lambda _: workers[0]) == many
+            assert run_and_kill(["--scheduler", address], lambda _: processes[0]) == many
             assert len(client.nthreads()) == 1
         finally:
-            for worker in workers:
+            for worker in processes:
                 worker.kill()
                 worker.wait()
 

@@ -10,6 +10,7 @@ from featherpose.formats.results import read_results
 from featherpose.media.drawing import draw
 from featherpose.media.images import SAMPLE
 from featherpose.model import Model, load
+from featherpose.named_skeletons import HALPE, HAND, WHOLE_BODY
 from featherpose.poses import Frame, Poses
 from featherpose.skeleton import COCO, Skeleton
 
@@ -23,7 +24,10 @@ os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
 
 __all__ = [
     "COCO",
+    "HALPE",
+    "HAND",
     "SAMPLE",
+    "WHOLE_BODY",
     "FeatherposeError",
     "Frame",
     "Model",

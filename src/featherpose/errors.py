@@ -2,7 +2,7 @@
 
 import importlib.util
 import math
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from numbers import Integral, Real
 
 
@@ -38,6 +38,12 @@ def check_count(name: str, value: object) -> int:
     if isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= 1:
         return int(value)
     raise FeatherposeError(f"{name} must be a whole number of 1 or more, but is {value!r}.")
+
+
+def check_flag(name: str, value: object) -> bool:
+    if isinstance(value, Hashable) and value in (True, False):
+        return bool(value)
+    raise FeatherposeError(f"{name} must be True or False, but is {value!r:.60}.")
 
 
 def require_extra(extra: str, *modules: str) -> None:

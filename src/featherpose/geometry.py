@@ -50,12 +50,15 @@ def clip_boxes(boxes: Array, bounds: Array) -> Array:
     return np.clip(boxes, bounds[[0, 1, 0, 1]], bounds[[2, 3, 2, 3]])
 
 
-def letterbox(size: Size, long_side: int, multiple: int) -> tuple[Array, Size]:
-    """Scale a picture to `long_side`, and centre it on the least canvas that `multiple` divides."""
-    scale = long_side / max(size)
-    width, height = (max(1, math.ceil(side * scale / multiple - 1e-6)) * multiple for side in size)
-    centre = (np.array(size) - 1) / 2
-    return similarity(centre, ((width - 1) / 2, (height - 1) / 2), scale), (width, height)
+def letterbox(box: Array, scale: float, multiple: int) -> tuple[Array, Size]:
+    """Scale a part of a picture, and centre it on the least canvas that `multiple` divides."""
+    left, top, right, bottom = box.tolist()
+    width, height = (
+        max(1, math.ceil(side * scale / multiple - 1e-6)) * multiple
+        for side in (right - left, bottom - top)
+    )
+    middle = (left + right) / 2, (top + bottom) / 2
+    return similarity(middle, ((width - 1) / 2, (height - 1) / 2), scale), (width, height)
 
 
 def crop(
@@ -111,4 +114,21 @@ def nms(overlap: Array, threshold: float) -> list[int]:
         if alive[i]:
             kept.append(i)
             alive &= row <= threshold
+    return kept
+
+
+def box_nms(boxes: Array, threshold: float, most: int, groups: Array | None = None) -> list[int]:
+    """The same by IoU, for boxes sorted best first. Those of one group never suppress another.
+
+    It stops at `most`, and never compares all pairs, so many boxes take little time.
+    """
+    (left, top, right, bottom), areas = boxes.T, box_area(boxes)
+    alive, kept = np.ones(len(boxes), bool), list[int]()
+    while len(kept) < most and alive.any():
+        kept.append(i := int(alive.argmax()))
+        across = np.minimum(right, right[i]) - np.maximum(left, left[i])
+        shared = np.maximum(across, 0) * (np.minimum(bottom, bottom[i]) - np.maximum(top, top[i]))
+        apart = shared * (1 + threshold) <= threshold * (areas + areas[i])
+        alive &= apart if groups is None else apart | (groups == groups[i])
+        alive[i] = False
     return kept

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from html import escape
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,8 @@ ANGLES = {
     for side in ("left", "right")
 }
 """Each joint angle, and the three points that make it."""
+
+_SHOWN_PEOPLE = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,13 +79,31 @@ class Poses:
     def __getitem__(self, which: int | slice | Sequence[int] | Array) -> "Poses":
         """Some of the people, by index, slice, list or mask. One person is a `Poses` of one."""
         rows = np.atleast_1d(np.arange(len(self))[which])
-        return replace(self, **{name: x[rows] for name, x in self._arrays().items()})
+        if rows.ndim > 1:
+            raise FeatherposeError(f"People are chosen along one axis, but got {rows.shape}.")
+        some = object.__new__(Poses)  # its arrays need no checking
+        vars(some).update(vars(self), **{name: x[rows] for name, x in self._arrays().items()})
+        return some
 
     def __iter__(self) -> Iterator["Poses"]:
         return (self[i] for i in range(len(self)))
 
     def __repr__(self) -> str:
         return f"Poses({len(self)} with {len(self.skeleton)} points each)"
+
+    def _repr_html_(self) -> str:
+        """A table for notebooks: a row a point, and a column a person."""
+        shown = self[:_SHOWN_PEOPLE]
+        heads = range(len(shown)) if shown.ids is None else (f"id {id}" for id in shown.ids)
+        rows = [["score", *(f"{score:.2f}" for score in shown.scores)]]
+        rows.append(["box", *(", ".join(f"{x:.0f}" for x in box) for box in shown.boxes)])
+        for k, name in enumerate(self.skeleton.names if len(self) else ()):
+            points = zip(shown.keypoints[:, k], shown.keypoint_scores[:, k], strict=True)
+            rows.append([escape(name), *(f"{x:.1f}, {y:.1f} ({s:.2f})" for (x, y), s in points)])
+        head = "".join(f"<th>{text}</th>" for text in ("x, y (score)", *heads))
+        body = "".join(f"<tr><td>{'</td><td>'.join(row)}</td></tr>" for row in rows)
+        cut = f"; the first {len(shown)} are shown" if len(shown) < len(self) else ""
+        return f"<table><caption>{self!r}{cut}</caption><tr>{head}</tr>{body}</table>"
 
     def best_first(self) -> "Poses":
         return self[np.argsort(-self.scores, kind="stable")]

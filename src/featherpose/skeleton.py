@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -32,6 +32,7 @@ _COCO_SIGMAS = {"nose": 0.026} | {
 }
 
 
+@lru_cache(maxsize=4096)
 def canonical_name(name: str) -> str:
     """One spelling for `Left Ear`, `leftEar`, `L_ear` and `ear-left`: `left_ear`."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", " ", name)

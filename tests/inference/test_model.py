@@ -16,7 +16,7 @@ from featherpose import COCO, SAMPLE, FeatherposeError, geometry
 from featherpose.datasets.opening import open_dataset
 from featherpose.evaluation import metrics, protocols
 from featherpose.inference.manifest import BUNDLED, bundled_names
-from featherpose.inference.scoring import rescore
+from featherpose.inference.scoring import mean_point_score
 
 
 @pytest.mark.parametrize("name", bundled_names())
@@ -216,12 +216,8 @@ def test_each_bundled_model_keeps_its_accuracy(data, name, ap):
 
 @pytest.mark.parametrize(("points", "seen", "score"), [(17, 1, 0.1), (17, 3, 0.3), (2, 1, 0.3)])
 def test_one_point_out_of_many_makes_no_person(points, seen, score):
-    skeleton = featherpose.Skeleton.from_names(f"p{i}" for i in range(points))
     point_scores = 0.6 * (np.arange(points) < seen)[None]
-    poses = featherpose.Poses(
-        np.zeros((1, points, 2)), point_scores, np.ones((1, 4)), np.array([0.5]), skeleton
-    )
-    assert rescore(poses).scores == pytest.approx([score])
+    assert 0.5 * mean_point_score(point_scores) == pytest.approx([score])
 
 
 def test_the_slow_model_keeps_its_accuracy_on_the_first_pictures(data):

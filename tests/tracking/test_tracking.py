@@ -7,6 +7,7 @@ import pytest
 from helpers import figures
 
 from featherpose import COCO, FeatherposeError, Poses, geometry
+from featherpose.inference import search
 from featherpose.inference.protocols import Detections
 from featherpose.tracking.clip import track_clip
 from featherpose.tracking.smoothing import OneEuro
@@ -15,10 +16,15 @@ from featherpose.tracking.tracker import Tracker
 SHIRTS = [(200, 30, 30), (30, 30, 200), (30, 200, 30)]
 
 
-class Stage:
-    """Stands in for both networks: it sees whoever the script puts in view."""
-
+class Networks:
     estimator = True
+
+    def views(self, size):
+        return search.plan(size, 1, 1, size, fixed=False)
+
+
+class Stage(Networks):
+    """Stands in for both networks: it sees whoever the script puts in view."""
 
     def __init__(self):
         self.searches = 0
@@ -92,7 +98,8 @@ def test_the_detector_runs_only_at_intervals():
 
 
 def test_a_newcomer_does_not_push_out_a_known_person():
-    assert play(lambda t: [300 if t > 1 else None, 100], 3, max_people=1).ids == {1: [1]}
+    with pytest.warns(UserWarning, match="max_people"):
+        assert play(lambda t: [300 if t > 1 else None, 100], 3, max_people=1).ids == {1: [1]}
 
 
 def test_known_people_get_priors_that_fade_and_strangers_get_none():
@@ -175,13 +182,11 @@ def test_a_time_that_is_no_number_is_refused(model, photo, time):
         model.tracker().update(photo, time)
 
 
-class Reader:
+class Reader(Networks):
     """Stands in for both networks by reading the picture, so it serves any frame or close-up.
 
     A person is a patch of red, and the detector needs one that is bright or large in its view.
     """
-
-    estimator = True
 
     def detect(self, image, size, *_):
         ys, xs = np.nonzero((image[..., 0] > 50) & (image[..., 1] < 50))

@@ -25,6 +25,10 @@ def predict(
         float | None, Option(metavar="SCORE", help="Leave out poses that score less.")
     ] = None,
     max_people: Annotated[int, Option(metavar="N", help="Keep at most this many.")] = MAX_PEOPLE,
+    size: Annotated[
+        int | None,
+        Option(metavar="PIXELS", help="Search at this long side. By default it suits the picture."),
+    ] = None,
     draw: Annotated[bool, Option(help="Write the drawn picture or video.")] = True,
     smooth: Annotated[bool, Option(help="Smooth the points of a clip.")] = True,
     track: Annotated[bool, Option("--track", help="Read each folder as one clip.")] = False,
@@ -48,7 +52,7 @@ def predict(
     threads: Threads = None,
     backend: Backend = None,
     workers: Annotated[
-        int, Option(min=1, metavar="N", help="Processes to share pictures among.")
+        int, Option(min=1, metavar="N", help="Processes to share the inputs among.")
     ] = 1,
     scheduler: Annotated[
         str | None, Option(metavar="ADDRESS", help="A Dask scheduler, to share them further.")
@@ -68,6 +72,7 @@ def predict(
         formats=format or (),
         min_score=min_score,
         max_people=max_people,
+        size=size,
         draw=draw,
         smooth=smooth,
         fps=fps,

@@ -11,7 +11,8 @@ from typer import Option
 from featherpose.errors import FeatherposeError
 
 ModelName = Annotated[
-    str, Option(metavar="NAME", help="A bundled model's name, a model's folder or a run.")
+    str,
+    Option(metavar="NAME", help="A bundled model's name, a run, a model's folder or an ONNX file."),
 ]
 Data = Annotated[Path, Option(metavar="PATH", help="A dataset: a folder, a YAML, a JSON or a zip.")]
 Threads = Annotated[

@@ -12,7 +12,8 @@ import numpy as np
 
 from featherpose.errors import FeatherposeError
 from featherpose.files import header
-from featherpose.geometry import Array
+from featherpose.geometry import Array, frame_box
+from featherpose.inference.protocols import Detections
 from featherpose.inference.runtime import Session, default_threads
 from featherpose.machine import describe_machine
 from featherpose.media.images import SAMPLE, read_image
@@ -71,10 +72,11 @@ def benchmark(
     if pipeline.detector is None:
         raise FeatherposeError(f"{name}: has no detector, so it cannot run on a picture")
     first = "one-stage" if pipeline.one_stage else "detector"
-    search = (
-        pipeline.one_stage if pipeline.one_stage and not pipeline.estimator else pipeline.detect
-    )
+    alone = None if pipeline.estimator else pipeline.one_stage
+    search, views = alone or pipeline.detector.detect, pipeline.views(size)
     ranked = pipeline.detect(image, size, 0, max(PEOPLE))
+    if not len(ranked.scores):
+        ranked = Detections(frame_box(size)[None], np.zeros(1))
     rows = []
     for people in PEOPLE:
         some = ranked.take(np.zeros(people, int))
@@ -83,7 +85,7 @@ def benchmark(
             if repeat == 0:
                 watch.seconds.clear()
             start = time.perf_counter()
-            watch.time(first, search, image, size, floor, people)
+            watch.time(first, search, image, size, views, floor, people)
             if pipeline.estimator:
                 watch.time("top-down", pipeline.estimate, image, size, some)
             times.append(1000 * (time.perf_counter() - start))

@@ -34,7 +34,7 @@ def export(
     if format == "int8" and data is None:
         raise FeatherposeError("INT8 needs --data: labelled pictures to calibrate and score on.")
     source = load(model)
-    if any(
+    if source.external or any(
         n.precision != "float" or not n.file.endswith(".onnx")
         for n in source.manifest.networks.values()
     ):
@@ -135,8 +135,9 @@ def _parity(source: Model, exported: Model, strict: bool) -> dict[str, float]:
             rivals = exported.pipeline.detect(image, size, 0, 30)
             moves.append(np.abs(found.boxes[:, None] - rivals.boxes).max(2).min(1))
         if source.pipeline.one_stage and exported.pipeline.one_stage:
-            ours = source.pipeline.one_stage(image, size, 0, 3)
-            theirs = exported.pipeline.one_stage(image, size, 0, 30)
+            views = source.pipeline.views(size)
+            ours = source.pipeline.one_stage(image, size, views, 0, 3)
+            theirs = exported.pipeline.one_stage(image, size, views, 0, 30)
             moves.append(np.abs(ours.keypoints[:, None] - theirs.keypoints).max(3).mean(2).min(1))
         if source.pipeline.estimator:
             ours, theirs = (m.pipeline.estimate(image, size, found) for m in (source, exported))

@@ -1,43 +1,87 @@
 """Prepare, run and decode for a network that finds people's boxes."""
 
+import math
+from collections.abc import Sequence
+
 import numpy as np
 
 from featherpose import geometry
 from featherpose.geometry import Array, Size
+from featherpose.inference import search
 from featherpose.inference.manifest import NetworkManifest
 from featherpose.inference.protocols import Detections
 from featherpose.inference.runtime import Session
+from featherpose.inference.search import View
 from featherpose.media.warp import warp
-from featherpose.skeleton import Skeleton
+from featherpose.skeleton import COCO, Skeleton
 
-_NMS_IOU = 0.65
-_MOST_CANDIDATES = 1000
+_MOST_CANDIDATES = 3000  # in one view
+_TILE = 1024, 1024  # the largest input, which bounds memory
+_LOOSER = 0.2  # by how much less two views' boxes of one person may overlap
 
 
 class BoxDetector:
     """The graph's first two outputs are boxes and scores."""
 
+    nms_iou = 0.65
+    fixed = False
+    """Whether the network takes only the size in its manifest."""
+
     def __init__(self, manifest: NetworkManifest, skeleton: Skeleton, session: Session) -> None:
         self.manifest, self.skeleton, self.session = manifest, skeleton, session
+        # A model of anything else has learnt its subjects at the scale of its own pictures.
+        self._finds_people = None not in skeleton.find(COCO.names[5:])
 
     def fits(self, shapes: list[tuple[int, ...]]) -> bool:
         """Whether outputs of these shapes are what the manifest describes."""
         return len(shapes) == 2 and shapes[0] == (*shapes[1], 4)
 
-    def detect(self, image: Array, size: Size, min_score: float, most: int) -> Detections:
-        return self._search(image, size, min_score, most)[0]
+    def views(self, size: Size, side: int | None) -> list[View]:
+        own = self.manifest.size
+        whole = min(own[0] / size[0], own[1] / size[1]) if self.fixed else max(own) / max(size)
+        needed = self._finds_people * search.LEAST_HEIGHT / search.smallest_person(size)
+        finest = side / max(size) if side else max(whole, needed)
+        return search.plan(size, whole, finest, own if self.fixed else _TILE, self.fixed)
+
+    def detect(
+        self, image: Array, size: Size, views: Sequence[View], min_score: float, most: int
+    ) -> Detections:
+        return Detections(*self._search(image, size, views, min_score, most)[:2])
 
     def _search(
-        self, image: Array, size: Size, min_score: float, most: int
-    ) -> tuple[Detections, Array, list[Array], Array]:
-        """The detections, their rows in the outputs, the outputs, and the way back from those."""
-        matrix, canvas = geometry.letterbox(size, max(self.manifest.size), self.manifest.stride)
+        self, image: Array, size: Size, views: Sequence[View], min_score: float, most: int
+    ) -> list[Array]:
+        """The boxes, the scores and whatever else `_decode` gives, for everybody once."""
+        looks = [self._look(image, size, view, min_score, most) for view in views]
+        if len(looks) == 1:
+            return looks[0]
+        found = [np.concatenate(parts) for parts in zip(*looks, strict=True)]
+        order = np.argsort(-found[1], kind="stable")
+        seen_in = np.repeat(np.arange(len(looks)), [len(look[0]) for look in looks])[order]
+        kept = geometry.box_nms(found[0][order], self.nms_iou - _LOOSER, most, seen_in)
+        return [values[order[kept]] for values in found]
+
+    def _look(
+        self, image: Array, size: Size, view: View, min_score: float, most: int
+    ) -> list[Array]:
+        matrix, canvas, back = self._letterbox(view)
         outputs = [x[0] for x in self.session(warp(image, matrix, canvas, size)[None])]
-        boxes, scores = outputs[:2]
-        order = np.flatnonzero(scores >= min_score)
-        order = order[np.argsort(-scores[order], kind="stable")][:_MOST_CANDIDATES]
-        kept = order[geometry.nms(geometry.box_iou(boxes[order], boxes[order]), _NMS_IOU)[:most]]
-        back = geometry.invert(matrix)
-        boxes = geometry.transform(back, boxes[kept].reshape(-1, 2, 2)).reshape(-1, 4)
-        boxes = geometry.clip_boxes(boxes, geometry.frame_box(size))
-        return Detections(boxes, scores[kept]), kept, outputs, back
+        scores = outputs[1]
+        rows = np.flatnonzero(scores >= min_score)
+        rows = rows[np.argsort(-scores[rows], kind="stable")][:_MOST_CANDIDATES]
+        boxes = geometry.transform(back, outputs[0][rows].reshape(-1, 2, 2)).reshape(-1, 4)
+        if view.least or view.most < math.inf:
+            own = view.keeps(boxes, size)
+            rows, boxes = rows[own], boxes[own]
+        kept = geometry.box_nms(boxes, self.nms_iou, most)
+        boxes = geometry.clip_boxes(boxes[kept], geometry.frame_box(size))
+        return [boxes, scores[rows[kept]], *self._decode(outputs, rows[kept], back)]
+
+    def _letterbox(self, view: View) -> tuple[Array, Size, Array]:
+        """The way onto the canvas, its size, and the way back."""
+        matrix, canvas = geometry.letterbox(view.region, view.scale, self.manifest.stride)
+        return matrix, canvas, geometry.invert(matrix)
+
+    def _decode(self, outputs: list[Array], rows: Array, back: Array) -> list[Array]:
+        """What the graph says of the chosen candidates, besides their boxes and scores."""
+        return []

@@ -27,6 +27,14 @@ _INPUT = {
     "layout": "uint8 (batch, height, width, 3)",
     "normalisation": {"where": "inside the graph", "mean": MEAN, "std": STD},
 }
+_PICKLE = (
+    "a PyTorch checkpoint is never opened, since it can run code. Export it to ONNX, and give "
+    "that. Ultralytics: yolo export model={name} format=onnx dynamic=True. MMPose: MMDeploy's "
+    "tools/deploy.py, or the end2end.onnx in the model's download."
+)
+_NOT_ONNX = dict.fromkeys((".pt", ".pth", ".ckpt", ".pkl"), _PICKLE) | {
+    ".zip": "unzip it, and give the ONNX file or the model's folder that it holds."
+}
 
 
 @dataclass(frozen=True)
@@ -110,7 +118,9 @@ def locate(model: PathLike) -> Path:
         return path / FILE_NAME
     if (path / "settings.json").is_file():
         raise FeatherposeError(f"{path}: this run has not finished. Go on with: train --resume")
+    if advice := _NOT_ONNX.get(path.suffix.lower()):
+        raise FeatherposeError(f"{model}: {advice.format(name=path.name)}")
     raise FeatherposeError(
-        f"{model}: not a model. Give a folder that holds {FILE_NAME}, or one of: "
+        f"{model}: not a model. Give an ONNX file, a folder that holds {FILE_NAME}, or one of: "
         f"{', '.join(bundled_names())}."
     )

@@ -1,10 +1,13 @@
 """Decoding for a one-stage network: everybody's box and points in one pass."""
 
+from collections.abc import Sequence
+
 from featherpose import geometry
 from featherpose.geometry import Array, Size
 from featherpose.inference import snapping
 from featherpose.inference.detector import BoxDetector
-from featherpose.inference.scoring import rescore
+from featherpose.inference.scoring import mean_point_score
+from featherpose.inference.search import View
 from featherpose.poses import Poses
 
 
@@ -14,11 +17,18 @@ class OneStage(BoxDetector):
     def fits(self, shapes: list[tuple[int, ...]]) -> bool:
         return len(shapes) > 3 and shapes[2][2:] == (len(self.skeleton), 2)
 
-    def __call__(self, image: Array, size: Size, min_score: float, most: int) -> Poses:
-        found, kept, outputs, back = self._search(image, size, min_score, most)
-        boxes, _, points, point_scores = (x[kept] for x in outputs[:4])
+    def __call__(
+        self, image: Array, size: Size, views: Sequence[View], min_score: float, most: int
+    ) -> Poses:
+        boxes, scores, points, point_scores = self._search(image, size, views, min_score, most)
+        return Poses(points, point_scores, boxes, self._score(scores, point_scores), self.skeleton)
+
+    def _decode(self, outputs: list[Array], rows: Array, back: Array) -> list[Array]:
+        boxes, _, points, point_scores = (x[rows] for x in outputs[:4])
         if len(outputs) > 4:
             points, certainty = snapping.snap(outputs[4], points, boxes, self.manifest.snap_reach)
             point_scores = point_scores * certainty
-        points = geometry.transform(back, points)
-        return rescore(Poses(points, point_scores, found.boxes, found.scores, self.skeleton))
+        return [geometry.transform(back, points), point_scores]
+
+    def _score(self, box_scores: Array, point_scores: Array) -> Array:
+        return box_scores * mean_point_score(point_scores)

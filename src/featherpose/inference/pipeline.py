@@ -1,6 +1,8 @@
 """From a picture to poses: a detector and then a pose estimator, or one network for both."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from copy import copy
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +14,14 @@ from featherpose.inference.detector import BoxDetector
 from featherpose.inference.manifest import Manifest
 from featherpose.inference.one_stage import OneStage
 from featherpose.inference.protocols import Detections, Detector, PoseEstimator
-from featherpose.inference.runtime import Session, open_session
+from featherpose.inference.runtime import Runtime, Session
 from featherpose.inference.scoring import oks_nms
+from featherpose.inference.search import View
 from featherpose.inference.top_down import TopDown
 from featherpose.poses import Poses
+
+Builder = Callable[[Session], Any]
+"""Puts a stage around its network."""
 
 _STAGES: dict[str, Any] = {"detector": BoxDetector, "one-stage": OneStage, "top-down": TopDown}
 _WEAK_BOX = 0.35
@@ -25,24 +31,36 @@ _LEAST_CANDIDATES = 30  # so that asking for fewer people does not change who co
 class Pipeline:
     """Any part may be missing. Beside an estimator, a one-stage network serves as the detector."""
 
-    def __init__(self, manifest: Manifest, sessions: Mapping[str, Session]) -> None:
+    def __init__(
+        self,
+        manifest: Manifest,
+        sessions: Mapping[str, Session],
+        builders: Mapping[str, Builder] | None = None,
+    ) -> None:
+        """`builders` are for networks that are not our own."""
         self.manifest, self.sessions = manifest, sessions
-        self.stages = {
-            kind: _STAGES[kind](manifest.networks[kind], manifest.skeleton, session)
-            for kind, session in sessions.items()
+        self._builders = builders or {
+            kind: partial(_STAGES[kind], manifest.networks[kind], manifest.skeleton)
+            for kind in sessions
         }
+        self.stages = {kind: self._builders[kind](session) for kind, session in sessions.items()}
         self.one_stage: OneStage | None = self.stages.get("one-stage")
         self.detector: Detector | None = self.stages.get("detector", self.one_stage)
         self.estimator: PoseEstimator | None = self.stages.get("top-down")
+        self._side: int | None = None
 
     @classmethod
-    def open(cls, manifest: Manifest, folder: Path, backend: str, threads: int) -> "Pipeline":
+    def open(cls, manifest: Manifest, folder: Path, runtime: Runtime) -> "Pipeline":
         """Open a model's networks, and check on a blank picture that they fit its manifest."""
         paths = {kind: folder / network.file for kind, network in manifest.networks.items()}
-        pipeline = cls(manifest, {k: open_session(p, backend, threads) for k, p in paths.items()})
+        pipeline = cls(manifest, {kind: runtime.open(path) for kind, path in paths.items()})
         for kind, stage in pipeline.stages.items():
             blank = np.zeros((1, *[2 * stage.manifest.stride] * 2, 3), np.uint8)
-            if not stage.fits([x.shape for x in stage.session(blank)]):
+            try:
+                shapes = [x.shape for x in stage.session(blank)]
+            except Exception:  # the runtimes' errors share no base class
+                shapes = []
+            if not stage.fits(shapes):
                 raise FeatherposeError(
                     f"{paths[kind]}: not the {kind} network that its manifest describes"
                 )
@@ -50,12 +68,34 @@ class Pipeline:
 
     def wrapped(self, wrap: Callable[[str, Session], Session]) -> "Pipeline":
         """The same networks, each called through what `wrap` makes of its kind and its session."""
-        return Pipeline(self.manifest, {k: wrap(k, s) for k, s in self.sessions.items()})
+        sessions = {kind: wrap(kind, session) for kind, session in self.sessions.items()}
+        return Pipeline(self.manifest, sessions, self._builders)
 
-    def detect(self, image: Array, size: Size, min_score: float, most: int) -> Detections:
+    def searching_at(self, side: int | None) -> "Pipeline":
+        """The same, but its finest search scales a picture's long side to `side` pixels."""
+        other = copy(self)
+        other._side = side
+        return other
+
+    def views(self, size: Size) -> list[View]:
+        """What a search of a picture looks at. The first view shows all of it."""
+        return self._searcher.views(size, self._side)
+
+    def detect(
+        self,
+        image: Array,
+        size: Size,
+        min_score: float,
+        most: int,
+        views: Sequence[View] | None = None,
+    ) -> Detections:
+        return self._searcher.detect(image, size, views or self.views(size), min_score, most)
+
+    @property
+    def _searcher(self) -> Detector:
         if self.detector is None:
             raise FeatherposeError("This model has only a top-down network, so it needs boxes.")
-        return self.detector.detect(image, size, min_score, most)
+        return self.detector
 
     def estimate(
         self,
@@ -74,15 +114,25 @@ class Pipeline:
         return self.estimator.estimate(image, size, detections, flip_test, prior)
 
     def __call__(
-        self, image: Array, size: Size, min_score: float, most: int, flip_test: bool = False
+        self,
+        image: Array,
+        size: Size,
+        min_score: float,
+        most: int,
+        flip_test: bool = False,
+        views: Sequence[View] | None = None,
     ) -> Poses:
-        search = image, size, least_box_score(min_score), max(most, _LEAST_CANDIDATES)
+        views, candidates = views or self.views(size), max(most + most // 4, _LEAST_CANDIDATES)
         if self.one_stage and not (self.estimator or flip_test):
-            poses = self.one_stage(*search)
+            poses = self.one_stage(image, size, views, min_score, candidates)
         else:
-            poses = self.estimate(image, size, self.detect(*search), flip_test)
-        poses = poses[poses.scores >= min_score].best_first()
-        return poses[oks_nms(poses)[:most]]
+            found = self.detect(image, size, least_box_score(min_score), candidates, views)
+            poses = self.estimate(image, size, found, flip_test)
+        return poses[oks_nms(poses, min_score)[:most]]
+
+
+def crowd_note(most: int) -> str:
+    return f"More people were found than max_people keeps, which is {most}."
 
 
 def least_box_score(min_score: float) -> float:

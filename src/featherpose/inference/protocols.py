@@ -3,9 +3,11 @@
 A picture comes as an array, perhaps reduced, and its full size. Results are in full-size pixels.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 from featherpose.geometry import Array, Size
+from featherpose.inference.search import View
 from featherpose.poses import Poses
 
 
@@ -18,8 +20,13 @@ class Detections(NamedTuple):
 
 
 class Detector(Protocol):
-    def detect(self, image: Array, size: Size, min_score: float, most: int) -> Detections:
-        """The people's boxes after NMS, best first."""
+    def views(self, size: Size, side: int | None) -> list[View]:
+        """A search that suits the picture, or whose finest scale makes it `side` pixels long."""
+
+    def detect(
+        self, image: Array, size: Size, views: Sequence[View], min_score: float, most: int
+    ) -> Detections:
+        """The people's boxes in these views, after NMS, best first."""
 
 
 class PoseEstimator(Protocol):

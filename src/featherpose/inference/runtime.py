@@ -1,11 +1,11 @@
-"""Opening a network's file on a backend, as a function from a batch of pixels to arrays."""
+"""Opening a network's file on a backend, as a function from one array to several."""
 
 import sys
-import threading
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any
+from queue import SimpleQueue
+from typing import Any, NamedTuple
 
 import cv2
 
@@ -13,7 +13,7 @@ from featherpose.errors import FeatherposeError, require_extra, unknown
 from featherpose.geometry import Array
 
 Session = Callable[[Array], list[Array]]
-"""Takes (B, H, W, 3) RGB bytes. Safe to call from several threads."""
+"""Safe to call from several threads. Ours take (B, H, W, 3) RGB bytes."""
 
 BACKENDS = ("onnxruntime", "cuda", "openvino")
 _MOST_THREADS = 8  # networks this small gain nothing from more
@@ -28,21 +28,37 @@ def default_threads() -> int:
     return min(available_cores(), _MOST_THREADS)
 
 
-def open_session(path: Path, backend: str, threads: int) -> Session:
-    if backend not in BACKENDS:
-        raise unknown("backend", backend, BACKENDS)
-    if not path.is_file():
-        raise FeatherposeError(f"{path}: the model's manifest names this file, but it is missing")
-    if backend == "openvino":
-        return _openvino(path, threads)
-    return _onnxruntime(path, backend == "cuda", threads)
+class Runtime(NamedTuple):
+    """Where networks run. The threads work on one call, or with `streams` on a call each."""
+
+    backend: str = "onnxruntime"
+    threads: int = 1
+    streams: bool = False
+    rough: bool = False  # OpenVINO may compute in bfloat16, which moves points a little
+
+    def open(self, path: Path) -> Session:
+        if self.backend not in BACKENDS:
+            raise unknown("backend", self.backend, BACKENDS)
+        if not path.is_file():
+            raise FeatherposeError(
+                f"{path}: the model's manifest names this file, but it is missing"
+            )
+        if self.backend == "openvino":
+            return _openvino(path, self)
+        threads = 1 if self.streams else self.threads
+        session = onnxruntime_session(path, self.backend == "cuda", threads)
+        names = [given.name for given in session.get_inputs()]
+        return lambda images: session.run(None, dict.fromkeys(names, images))
 
 
 def _damaged(path: Path) -> FeatherposeError:
-    return FeatherposeError(f"{path}: the network is damaged, or was not made by featherpose")
+    return FeatherposeError(
+        f"{path}: the network is damaged, lacks a file of its weights, or needs operators that "
+        "this runtime does not have"
+    )
 
 
-def _onnxruntime(path: Path, cuda: bool, threads: int) -> Session:
+def onnxruntime_session(path: Path, cuda: bool, threads: int, optimised: bool = True) -> Any:
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()  # in case the caller imported it before us
@@ -57,6 +73,8 @@ def _onnxruntime(path: Path, cuda: bool, threads: int) -> Session:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 4
+    if not optimised:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     # A memory plan for each shape of picture and size of batch makes memory grow, and is no faster.
     options.enable_mem_pattern = False
     # Otherwise one network's idle threads spin on the cores that the other network needs.
@@ -67,9 +85,7 @@ def _onnxruntime(path: Path, cuda: bool, threads: int) -> Session:
         raise (no_cuda if cuda and "CUDA" in str(error) else _damaged(path)) from error
     if provider not in session.get_providers():
         raise no_cuda
-    if [(x.name, x.type) for x in session.get_inputs()] != [("images", "tensor(uint8)")]:
-        raise _damaged(path)
-    return lambda images: session.run(None, {"images": images})
+    return session
 
 
 def openvino_core() -> Any:
@@ -91,19 +107,25 @@ def _core() -> Any:
     return openvino.Core()
 
 
-def _openvino(path: Path, threads: int) -> Session:
-    # Left alone, it would drop to bfloat16 on some CPUs and move the points.
-    settings = {"INFERENCE_NUM_THREADS": threads, "INFERENCE_PRECISION_HINT": "f32"}
+def _openvino(path: Path, runtime: Runtime) -> Session:
+    streams = runtime.threads if runtime.streams else 1
+    settings: dict[str, Any] = {"INFERENCE_NUM_THREADS": runtime.threads, "NUM_STREAMS": streams}
     settings["ENABLE_CPU_PINNING"] = False  # or every worker process takes the same first cores
+    if not runtime.rough:
+        settings["INFERENCE_PRECISION_HINT"] = "f32"
     try:
         compiled = openvino_core().compile_model(str(path), "CPU", settings)
-        compiled.input("images")
     except RuntimeError as error:
         raise _damaged(path) from error
-    request, lock = compiled.create_infer_request(), threading.Lock()
+    idle: SimpleQueue[Any] = SimpleQueue()
+    for _ in range(streams):
+        idle.put(compiled.create_infer_request())
 
     def run(images: Array) -> list[Array]:
-        with lock:
+        request = idle.get()
+        try:
             return list(request.infer([images]).to_tuple())
+        finally:
+            idle.put(request)
 
     return run

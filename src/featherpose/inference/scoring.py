@@ -1,7 +1,6 @@
 """Scoring poses, and removing duplicates."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
@@ -11,6 +10,8 @@ from featherpose.poses import Poses
 
 SAME_PERSON = 0.5
 """Two poses more alike than this, by OKS over the points that both are sure of, are one person."""
+
+_CROWD = 100  # poses, above which only those whose boxes meet are compared
 
 
 def mean_point_score(point_scores: Array) -> Array:
@@ -23,10 +24,6 @@ def mean_point_score(point_scores: Array) -> Array:
     return (point_scores * counted).sum(1) / np.maximum(counted.sum(1), few)
 
 
-def rescore(poses: Poses) -> Poses:
-    return replace(poses, scores=poses.scores * mean_point_score(poses.keypoint_scores))
-
-
 def pairwise_oks(a: Poses, b: Poses) -> Array:
     """The (N, M) OKS between poses, with each point weighted by both of its scores."""
     areas = (geometry.box_area(a.boxes)[:, None] + geometry.box_area(b.boxes)) / 2
@@ -36,8 +33,18 @@ def pairwise_oks(a: Poses, b: Poses) -> Array:
     )
 
 
-def oks_nms(poses: Poses) -> list[int]:
-    """Which of the poses, sorted best first, are not a second copy of a better one."""
-    if len(poses) < 2:
-        return list(range(len(poses)))
-    return geometry.nms(pairwise_oks(poses, poses), SAME_PERSON)
+def oks_nms(poses: Poses, min_score: float) -> Array:
+    """The rows, best first, that score enough and are not a second copy of a better pose."""
+    rows = np.argsort(-poses.scores, kind="stable")[: (poses.scores >= min_score).sum()]
+    if len(rows) < 2:
+        return rows
+    ranked = poses[rows]
+    if len(rows) <= _CROWD:
+        return rows[geometry.nms(pairwise_oks(ranked, ranked), SAME_PERSON)]
+    alive = np.ones(len(rows), bool)
+    for i, box in enumerate(ranked.boxes):
+        rivals = alive & (geometry.box_intersection(box[None], ranked.boxes)[0] > 0)
+        rivals[: i + 1] = False
+        if alive[i] and rivals.any():
+            alive[rivals] = pairwise_oks(ranked[i], ranked[rivals])[0] <= SAME_PERSON
+    return rows[alive]

@@ -9,13 +9,13 @@ import numpy as np
 from featherpose import geometry
 from featherpose.geometry import Array, Size
 from featherpose.inference.codecs import CODECS
-from featherpose.inference.codecs.codec import Prior
+from featherpose.inference.codecs.codec import Decoder, Prior
+from featherpose.inference.cropping import Cropper
 from featherpose.inference.manifest import NetworkManifest
 from featherpose.inference.orientation import Orientation
 from featherpose.inference.protocols import Detections
 from featherpose.inference.runtime import Session
 from featherpose.inference.scoring import mean_point_score
-from featherpose.media.warp import warp
 from featherpose.poses import Poses
 from featherpose.skeleton import Skeleton
 
@@ -31,9 +31,18 @@ class Estimates(NamedTuple):
 class TopDown:
     """The graph gives heatmaps, and then a learned score of each pose if it has one."""
 
-    def __init__(self, manifest: NetworkManifest, skeleton: Skeleton, session: Session) -> None:
+    def __init__(
+        self,
+        manifest: NetworkManifest,
+        skeleton: Skeleton,
+        session: Session,
+        codec: Decoder | None = None,
+        cropper: Cropper | None = None,
+    ) -> None:
+        """Another project's network brings its own `codec` and `cropper`."""
         self.manifest, self.skeleton, self.session = manifest, skeleton, session
-        self.codec, self.orientation = CODECS[manifest.codec], Orientation(skeleton)
+        self.codec, self.orientation = codec or CODECS[manifest.codec], Orientation(skeleton)
+        self.cropper = cropper or Cropper(manifest.size, manifest.padding)
 
     def fits(self, shapes: list[tuple[int, ...]]) -> bool:
         """Whether outputs of these shapes are what the manifest describes."""
@@ -52,8 +61,8 @@ class TopDown:
         point_scores, pose_scores = np.empty(points.shape[:2]), np.empty(len(boxes))
 
         def look(rows: Array, turns: Array) -> Estimates:
-            matrices = list(map(self._crop, boxes[rows], turns.tolist()))
-            crops = np.stack([warp(image, matrix, self.manifest.size, size) for matrix in matrices])
+            matrices = list(map(self.cropper.matrix, boxes[rows], turns.tolist()))
+            crops = np.stack([self.cropper.cut(image, size, matrix) for matrix in matrices])
             return self.on_crops(crops, matrices, flip_test, None if prior is None else prior[rows])
 
         for start in range(0, len(boxes), _MOST_CROPS):
@@ -94,9 +103,3 @@ class TopDown:
             surer = turned.point_scores.sum(1) > found.point_scores[again].sum(1)
             for old, new in zip(found, turned, strict=True):
                 old[again[surer]] = new[surer]
-
-    def _crop(self, box: Array, turns: int) -> Array:
-        if turns % 2:
-            centre, half = (box[:2] + box[2:]) / 2, (box[2:] - box[:2])[::-1] / 2
-            box = np.concatenate([centre - half, centre + half])
-        return geometry.crop(box, self.manifest.size, self.manifest.padding, -90 * turns)

@@ -1,6 +1,7 @@
 """One clip, streamed from its source to its files. However it ends, what was done is kept."""
 
 import csv
+import threading
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
@@ -26,6 +27,9 @@ from featherpose.progress import progress_bar
 from featherpose.tracking.clip import track_clip
 
 Value = TypeVar("Value")
+
+interrupted = threading.Event()
+"""Set in a worker process by Ctrl-C."""
 
 
 class _Files:
@@ -65,13 +69,18 @@ class _Files:
             self._video.write(drawn, frame.time * self._slowed)
 
 
-def predict_clip(model: Model, settings: Settings, item: Item, show: bool) -> str:
+def predict_clip(model: Model, settings: Settings, item: Item, show: bool, watched: bool) -> str:
     """Gives a summary. Ctrl-C, or closing the window, is the normal end of a camera's clip."""
     require_extra("video", "av", "matplotlib")
+    if interrupted.is_set():
+        raise KeyboardInterrupt
     live = is_live(item.source)
     clock, total = describe_clip(item.source, settings.fps, retime=True)
     tracker = model.tracker(
-        smooth=settings.smooth, min_score=settings.min_score, max_people=settings.max_people
+        smooth=settings.smooth,
+        min_score=settings.min_score,
+        max_people=settings.max_people,
+        size=settings.size,
     )
     frames = read_frames(item.source, settings.fps, settings.start, settings.end, retime=True)
     count, ids = 0, set()
@@ -84,7 +93,7 @@ def predict_clip(model: Model, settings: Settings, item: Item, show: bool) -> st
         results = replace(results, clock=clock.kind)
         try:
             with ExitStack() as stack:
-                report = stack.enter_context(progress_bar(item.source, total))
+                report = stack.enter_context(progress_bar(item.source, total, watched))
                 files = _Files(stack, results, item, clock, start if settings.start else 0.0)
                 write = _behind(stack, files.write)
                 for frame in track_clip(tracker, chain([first], frames), live):
@@ -98,8 +107,8 @@ def predict_clip(model: Model, settings: Settings, item: Item, show: bool) -> st
                     report(frame.index + 1, counted(count, "frame"))
                     if window:
                         window.show(drawn)
-                        if not window.open:
-                            raise KeyboardInterrupt
+                    if interrupted.is_set() or (window and not window.open):
+                        raise KeyboardInterrupt
         except (FeatherposeError, KeyboardInterrupt) as stop:
             if not (live and count and isinstance(stop, KeyboardInterrupt)):
                 with suppress(Exception):  # the first problem is the one to report

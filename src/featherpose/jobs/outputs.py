@@ -40,6 +40,7 @@ class Settings:
 
     min_score: float
     max_people: int
+    size: int | None
     picture_formats: tuple[str, ...]
     clip_formats: tuple[str, ...]
     draw: bool

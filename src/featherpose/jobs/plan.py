@@ -29,8 +29,7 @@ def plan(
     sources: Sequence[str], out: Path, model: Model, settings: Settings, track: bool, fail: Fail
 ) -> list[Item]:
     """With `track`, a folder is one clip. A source that cannot be listed goes to `fail`."""
-    files = [model.path, *(model.path.parent / n.file for n in model.manifest.networks.values())]
-    digest = hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+    digest = hashlib.sha256(b"".join(file.read_bytes() for file in model.files)).hexdigest()
     items, seen = [], set()
     taken: set[str] = set()
     names: dict[tuple[str, bool], Iterator[str]] = {}  # so that namesakes do not try the same ones

@@ -3,7 +3,7 @@
 import filecmp
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +13,19 @@ from featherpose.formats import coco, openpose
 from featherpose.formats.people import MOST_PEOPLE
 from featherpose.formats.results import read_results
 from featherpose.inference.runtime import available_cores
-from featherpose.jobs import pictures
-from featherpose.jobs.clips import predict_clip
 from featherpose.jobs.outputs import FORMATS, Item, Settings
 from featherpose.jobs.plan import plan
+from featherpose.jobs.workers import (
+    Outcome,
+    Outcomes,
+    in_processes,
+    in_this_process,
+    on_cluster,
+    predict_item,
+)
+from featherpose.media.sources import is_live
 from featherpose.media.timing import Span, check_fps
-from featherpose.model import Model, load
+from featherpose.model import Model, check_size, load
 from featherpose.poses import Poses
 from featherpose.progress import progress_bar, say
 
@@ -31,6 +38,7 @@ def predict(
     formats: Sequence[str],
     min_score: float | None,
     max_people: int,
+    size: int | None,
     draw: bool,
     smooth: bool,
     fps: float | None,
@@ -51,6 +59,7 @@ def predict(
     settings = Settings(
         loaded.threshold(min_score, max_people),
         max_people,
+        check_size(size),
         picture_formats=tuple(sorted(wanted - {"json", "coco", "dlc"})),
         clip_formats=tuple(
             sorted(wanted - {"json", "csv"} | ({"angles"} if has_angles else set()))
@@ -90,40 +99,42 @@ def predict(
     if finished := sum(item.finished for item in items):
         say(f"Skipping {counted(finished, 'input')} that these settings have finished in {out}.")
 
-    todo = [item for item in items if not item.finished and not item.clip]
-    remote = pictures.RemoteModel(
-        loaded.path.absolute(), loaded.path.stat().st_mtime_ns, threads, backend
-    )
-    if scheduler:
-        outcomes = pictures.on_cluster(
-            replace(remote, threads=threads or 1), settings, todo, scheduler
-        )
-    elif workers > 1:
-        share = replace(remote, threads=threads or max(1, available_cores() // workers))
-        outcomes = pictures.in_processes(share, settings, todo, workers)
-    else:
-        outcomes = pictures.in_this_process(loaded, settings, todo)
-    with progress_bar("pictures", len(todo)) as report:
-        for done, (item, outcome) in enumerate(outcomes, 1):
-            report(done, f"{done:,} of {len(todo):,}")
-            if isinstance(outcome, FeatherposeError):
-                fail(outcome)
-            else:
-                _announce(item, f"{outcome} found", out, settings)
+    def spread(todo: list[Item]) -> Outcomes:
+        if scheduler:
+            return on_cluster(loaded.opener(threads or 1), settings, todo, scheduler)
+        count = min(workers, len(todo))
+        share = threads or max(1, available_cores() // count)
+        return in_processes(loaded.opener(share), settings, todo, count)
+
+    def announce(item: Item, outcome: Outcome) -> None:
+        if isinstance(outcome, FeatherposeError):
+            fail(outcome)
+        else:
+            _announce(item, outcome, out, settings)
+
+    def report(outcomes: Outcomes, title: str, count: int) -> None:
+        with progress_bar(title, count) as progress, closing(outcomes):
+            for done, (item, outcome) in enumerate(outcomes, 1):
+                progress(done, f"{done:,} of {count:,}")
+                announce(item, outcome)
+
+    if todo := [item for item in items if not item.finished and not item.clip]:
+        here = not scheduler and min(workers, len(todo)) == 1
+        outcomes = in_this_process(loaded, settings, todo) if here else spread(todo)
+        report(outcomes, "pictures", len(todo))
     if "coco" in wanted and (stills := [item for item in items if not item.clip]):
         try:
             print(_write_coco(stills, out))
         except FeatherposeError as error:
             fail(error)
 
-    for item in items:
-        if item.clip and not item.finished:
-            try:
-                summary = predict_clip(loaded, settings, item, show)
-            except Exception as error:  # whatever one clip does to a decoder, the others go on
-                fail(item.failure(error))
-            else:
-                _announce(item, summary, out, settings)
+    clips = [item for item in items if item.clip and not item.finished]
+    files = [] if show else [item for item in clips if not is_live(item.source)]
+    if files and (scheduler or min(workers, len(files)) > 1):
+        report(spread(files), "clips", len(files))
+        clips = [item for item in clips if is_live(item.source)]
+    for item in clips:
+        announce(item, predict_item(loaded, settings, item, show))
     return failed
 
 

@@ -7,11 +7,11 @@ import io
 import os
 import struct
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from mmap import ACCESS_READ, mmap
 from pathlib import Path
-from typing import IO, BinaryIO
+from typing import IO, Any, TypeGuard
 
 import cv2
 import numpy as np
@@ -22,12 +22,15 @@ from featherpose.files import PathLike, check_path, naming, write_bytes
 from featherpose.geometry import Array, Size
 from featherpose.media.levels import Levels
 
-ImageLike = PathLike | Image.Image | Array
+Encoded = PathLike | bytes | bytearray | memoryview | IO[bytes]
+"""A picture file, or its content."""
+ImageLike = Encoded | Image.Image | Array
 
 SAMPLE = Path(__file__).with_name("sample.jpg")
 """A photo to try things on. NOTICE credits it."""
 
 MAX_PIXELS = 256_000_000
+MAX_BYTES = 2**30  # of a file that is given as bytes or is already open
 PICTURE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif", ".avif", ".ppm"}
     | {".pgm", ".heic", ".heif", ".hif", ".apng"}
@@ -52,8 +55,24 @@ def is_picture(path: Path) -> bool:
     return path.suffix.lower() in PICTURE_SUFFIXES
 
 
+def is_encoded(source: object) -> TypeGuard[Encoded]:
+    kinds = str | os.PathLike | bytes | bytearray | memoryview
+    return isinstance(source, kinds) or callable(getattr(source, "read", None))
+
+
+def detached(source: ImageLike, bgr: bool, copy: bool) -> ImageLike:
+    """The picture with an array's `bgr` order undone. A `copy` outlasts the caller's buffer."""
+    if isinstance(source, np.ndarray):
+        if bgr and source.ndim == 3 and source.shape[2] > 1:
+            return cv2.cvtColor(_from_array(source), cv2.COLOR_BGR2RGB)
+        return source.copy() if copy else source
+    if not copy or isinstance(source, str | os.PathLike):
+        return source
+    return _content(source) if is_encoded(source) else read_image(source)
+
+
 def read_image(source: ImageLike, levels: Levels | None = None) -> Array:
-    """A path, a PIL image or an array, as an upright (H, W, 3) RGB uint8 array.
+    """A file, a PIL image or an array, as an upright (H, W, 3) RGB uint8 array.
 
     Samples of more than 8 bits are scaled by `levels`, or else by their own range.
     """
@@ -67,7 +86,9 @@ def read_image(source: ImageLike, levels: Levels | None = None) -> Array:
         return as_shown(image, levels)
 
 
-def read_reduced(path: PathLike, long_side: int | None) -> tuple[Array, Size]:
+def read_reduced(
+    path: Encoded, long_side: int | Callable[[Size], int] | None
+) -> tuple[Array, Size]:
     """Decode a file, and give its full upright size too.
 
     A JPEG is decoded at 1/2, 1/4 or 1/8 of its size if that leaves `long_side` pixels or more.
@@ -75,6 +96,7 @@ def read_reduced(path: PathLike, long_side: int | None) -> tuple[Array, Size]:
     with opened(path) as image:
         size = _upright_size(image)
         if long_side is not None:
+            long_side = long_side(size) if callable(long_side) else long_side
             width, height = (max(1, side * long_side // max(size)) for side in image.size)
             image.draft(None, (width, height))
         return as_shown(image), size
@@ -140,13 +162,21 @@ def decoding(name: object) -> Iterator[None]:
 
 
 @contextmanager
-def opened(path: PathLike) -> Iterator[Image.Image]:
+def opened(source: Encoded) -> Iterator[Image.Image]:
     """A picture file, of which only the header has been read."""
-    if not isinstance(path, str | os.PathLike):
+    if not is_encoded(source):
         raise FeatherposeError(
-            f"Expected a path, a PIL image or an RGB array, but got {type(path).__name__}."
+            "Expected a path, a file's bytes, a binary file, a PIL image or an RGB array, but got "
+            f"{type(source).__name__}."
         )
-    with naming(path), open(check_path("image", path), "rb") as file, decoding(path):
+    path = source if isinstance(source, str | os.PathLike) else "The picture's bytes"
+    with (
+        naming(path),
+        open(check_path("image", path), "rb")
+        if path is source
+        else io.BytesIO(_content(source)) as file,
+        decoding(path),
+    ):
         start = file.read(12)
         try:
             with _without_pillows_limit():
@@ -158,7 +188,27 @@ def opened(path: PathLike) -> Iterator[Image.Image]:
             yield image
 
 
-def _open_other(path: PathLike, file: BinaryIO, start: bytes) -> Image.Image:
+def _content(source: Any) -> bytes:
+    """A file that can seek is read from its start, so that it may be given twice."""
+    try:
+        if hasattr(source, "read"):
+            if getattr(source, "seekable", bool)():
+                source.seek(0)
+            pieces, room = [], MAX_BYTES + 1
+            while room > 0 and (piece := source.read(min(room, 2**22))):
+                pieces.append(piece)
+                room -= len(piece)
+            source = b"".join(pieces)
+    except (OSError, ValueError, TypeError) as error:
+        raise FeatherposeError(
+            f'A file must be open in binary mode, "rb", and read without waiting ({error}).'
+        ) from error
+    if len(source) > MAX_BYTES:
+        raise FeatherposeError(f"A picture may have up to {MAX_BYTES // 2**20:,} MiB of bytes.")
+    return bytes(source)
+
+
+def _open_other(path: PathLike, file: IO[bytes], start: bytes) -> Image.Image:
     """The pictures that Pillow has no reader for."""
     file.seek(0)
     if start[4:11] in _HEIF_BRANDS:
@@ -184,7 +234,12 @@ def _open_other(path: PathLike, file: BinaryIO, start: bytes) -> Image.Image:
 def _opencv_pages(file: IO[bytes], first: int, count: int) -> list[Array]:
     """Grey or RGB at full depth, where Pillow keeps only the high byte, or reads nothing."""
     flags = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR | cv2.IMREAD_IGNORE_ORIENTATION
-    with quiet_opencv(), suppress(cv2.error), mmap(file.fileno(), 0, access=ACCESS_READ) as content:
+    held = isinstance(file, io.BytesIO) and file.getbuffer()
+    with (
+        quiet_opencv(),
+        suppress(cv2.error),
+        held or mmap(file.fileno(), 0, access=ACCESS_READ) as content,
+    ):
         span = first, first + count
         pages = cv2.imdecodemulti(np.frombuffer(content, np.uint8), flags, None, span)[1]
         return [page if page.ndim == 2 else page[..., 2::-1] for page in pages or ()]
@@ -208,7 +263,7 @@ def deep_values(image: Image.Image) -> Array | None:
     tiles = getattr(image, "tile", None)
     if tiles and image.mode == "RGB" and ";16" in str(tiles[0].args) and image.format != "BMP":
         file = image.fp  # type: ignore[attr-defined]
-        if isinstance(file, io.BufferedReader) and "transparency" not in image.info:
+        if isinstance(file, io.BufferedReader | io.BytesIO) and "transparency" not in image.info:
             pages = _opencv_pages(file, image.tell(), 1)
             return pages[0] if pages and pages[0].dtype == np.uint16 else None
     return None

@@ -31,7 +31,7 @@ def backbone_depth(name: str) -> int | None:
 
 
 def costly_layers(network: nn.Module, depthwise: bool) -> list[nn.Module]:
-    """A pretrained backbone's first layers, and its 5x5 `depthwise` ones, which are slow to train."""
+    """A pretrained backbone's first layers, and perhaps its 5x5 `depthwise` ones."""
     backbone = network.get_submodule(BACKBONE)
     if not hasattr(backbone, "first_layers"):
         return []

@@ -12,13 +12,10 @@ from featherpose.inference.protocols import Detections
 from featherpose.inference.scoring import SAME_PERSON, oks_nms, pairwise_oks
 from featherpose.poses import Poses
 from featherpose.tracking.close_up import detect_near
+from featherpose.tracking.schedule import Schedule
 from featherpose.tracking.track import Track, carried_boxes
 
-SEARCH_SECONDS = 0.4
-"""The longest detection interval, and so the longest that a newcomer waits."""
-
-_URGENT_SECONDS = 0.1  # the interval while somebody is missing in the open
-_SOUGHT_SECONDS = 0.7  # for how long after they were seen
+_SOUGHT_SECONDS = 0.7  # for how long somebody who is missing in the open is sought
 _MOST_CLOSE_UPS = 2  # in one frame
 _KEEP = 0.4  # a known person is kept down to this share of the score that a new one needs
 _UNCONFIRMED = 0.5  # what is left of a detection score after a search that finds no box
@@ -32,35 +29,40 @@ class Finder:
     def __init__(self, pipeline: Pipeline, min_score: float, most: int) -> None:
         self._pipeline, self._min_score, self._most = pipeline, min_score, most + 5
         self._floor = _KEEP * min_score
-        self._searched = -math.inf
+        self._schedule = Schedule((0, 0), [])
 
     def find(
         self, image: Array, time: float, period: float, tracks: list[Track], expected: Poses
     ) -> tuple[Poses, Array]:
         """The distinct people in a frame, best first, and the detection score behind each."""
         size = _size(image)
+        if size != self._schedule.size:
+            self._schedule = Schedule(size, self._pipeline.views(size))
+        schedule, present = self._schedule, np.array([not track.missed for track in tracks], bool)
         if self._pipeline.estimator is None:
-            poses = self._pipeline(image, size, self._floor, self._most)
+            views = schedule.take(time, period, expected.boxes[present], whole=True)
+            poses = self._pipeline(image, size, self._floor, self._most, views=views)
             return poses, poses.scores
-        present = np.array([not track.missed for track in tracks], bool)
         prior = _faded(expected, period)
         sought = _in_the_open(expected.boxes, present, size)
         sought &= np.array([time - track.seen <= _SOUGHT_SECONDS for track in tracks], bool)
-        interval = _URGENT_SECONDS if (sought & ~present).any() else SEARCH_SECONDS
         scores = np.array([track.detection_score for track in tracks])
-        # Search now if waiting for one more frame would be too long.
-        if present.any() and time - self._searched + period <= interval + 1e-3:
+        missing = expected.boxes[sought & ~present]
+        views = schedule.take(time, period, missing=missing, whole=not present.any())
+        if not views:
             carried = Detections(expected.boxes, scores).take(present)
             poses, scores_behind = self._estimate(image, carried, prior[present], expected[present])
             if len(poses) == present.sum():
                 return poses, scores_behind
+            lost = present & (_best_iou(expected.boxes, poses.boxes) < 2 * _SAME_BOX)
+            views = schedule.take(time, period, expected.boxes[lost], whole=True)
 
-        self._searched = time
-        found = self._pipeline.detect(image, size, self._floor, self._most)
+        found = self._pipeline.detect(image, size, self._floor, self._most, views)
+        searched = np.any([view.owns(expected.boxes) for view in views], 0)
         # A weak box matters only if it may be somebody whom we know.
         known = _best_iou(found.boxes, expected.boxes) > 0.3
         found = found.take(known | (found.scores >= least_box_score(self._min_score)))
-        sought &= (
+        sought &= searched & (
             _best_iou(expected.boxes, found.boxes[found.scores >= self._min_score]) < _SAME_BOX
         )
         for row in np.flatnonzero(sought)[:_MOST_CLOSE_UPS]:
@@ -69,9 +71,9 @@ class Finder:
             )
             found = _joined(found, near)
         missed = present & (_best_iou(expected.boxes, found.boxes) < _SAME_BOX)
-        for row in np.flatnonzero(missed):
-            tracks[row].detection_score *= _UNCONFIRMED
-        carried = Detections(expected.boxes, _UNCONFIRMED * scores).take(missed)
+        for row in np.flatnonzero(missed & searched):
+            scores[row] = tracks[row].detection_score = _UNCONFIRMED * scores[row]
+        carried = Detections(expected.boxes, scores).take(missed)
         prior = Poses.join([prior[missed], _prior_for(found, prior[present])])
         return self._estimate(image, _joined(carried, found), prior, expected[missed])
 
@@ -97,9 +99,7 @@ class Finder:
         boxes = detections.boxes.copy()
         boxes[: len(carried)] = carried_boxes(carried, poses[: len(carried)])
         poses = replace(poses, boxes=geometry.clip_boxes(boxes, geometry.frame_box(_size(image))))
-        order = np.argsort(-poses.scores, kind="stable")
-        order = order[poses.scores[order] >= self._floor]
-        order = order[oks_nms(poses[order])]
+        order = oks_nms(poses, self._floor)
         return poses[order], detections.scores[order]
 
 

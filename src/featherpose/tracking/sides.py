@@ -8,6 +8,7 @@ for leaving the network's names, for joints that jump, and for a leg that leads 
 from collections import deque
 from dataclasses import replace
 from functools import cache
+from string import digits
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +23,10 @@ LONGEST_PERIOD = 0.26
 
 _LEGS, _ARMS = 0, 1
 _LIMBS = (("hip", "knee", "ankle"), ("shoulder", "elbow", "wrist"))
-_FOLLOWERS = ({"heel", "toe", "toes", "foot"}, {"hand", "thumb", "pinky", "index", "finger"})
+_FOLLOWERS = (
+    {"heel", "toe", "toes", "foot"},
+    {"hand", "thumb", "pinky", "index", "finger", "forefinger"},
+)
 _EXCHANGED = (np.arange(8)[:, None] >> np.arange(3)) & 1  # (state, pair)
 _SIGNS = 1 - 2 * _EXCHANGED
 _BROKEN = np.abs(np.diff(_EXCHANGED))  # (state, link) whether joined pairs are treated unalike
@@ -69,12 +73,13 @@ def _layout(skeleton: Skeleton) -> _Layout:
     for a, b in skeleton.flip_pairs:
         a, b = (b, a) if sides[a] == "right" else (a, b)
         words = canonical_name(skeleton.names[a]).split("_")[1:]
+        stems = {word.rstrip(digits) for word in words}
         for i, parts in enumerate(_LIMBS):
             if len(words) == 1 and words[0] in parts:
                 place = i, parts.index(words[0])
                 slots[place] = a, b
                 break
-            if _FOLLOWERS[i].intersection(words) and skeleton.find([f"left_{parts[2]}"]) != [None]:
+            if _FOLLOWERS[i] & stems and skeleton.find([f"left_{parts[2]}"]) != [None]:
                 place = i, 2
                 break
         else:

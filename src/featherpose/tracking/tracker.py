@@ -1,21 +1,23 @@
 """Gives the people of each frame the ids that they had before."""
 
 import math
+import warnings
 from collections import deque
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from featherpose.errors import FeatherposeError, check_number
+from featherpose.errors import FeatherposeError, check_flag, check_number
 from featherpose.geometry import Array
-from featherpose.inference.pipeline import Pipeline
-from featherpose.media.images import ImageLike, read_image
+from featherpose.inference.pipeline import Pipeline, crowd_note
+from featherpose.media.images import ImageLike, detached, read_image
 from featherpose.poses import Poses
 from featherpose.skeleton import Skeleton
 from featherpose.tracking import appearance
-from featherpose.tracking.finding import SEARCH_SECONDS, Finder
+from featherpose.tracking.finding import Finder
 from featherpose.tracking.matching import match, predecessor
+from featherpose.tracking.schedule import SEARCH_SECONDS
 from featherpose.tracking.track import Track, moved
 
 LOST_SECONDS = 2.0
@@ -50,14 +52,14 @@ class Tracker:
         self._nobody = Poses.empty(skeleton)
         self._tracks: list[Track] = []
         self._steps: deque[_Step] = deque()
-        self._next_id = 1
+        self._next_id, self._crowded = 1, False
         self._time = -math.inf
         self.raw = replace(self._nobody, ids=np.empty(0))
         """The people of the last frame, before smoothing."""
 
-    def update(self, image: ImageLike, time: float) -> Poses:
+    def update(self, image: ImageLike, time: float, *, bgr: bool = False) -> Poses:
         """The people in the frame taken at `time` seconds, which must never fall."""
-        self.observe(image, time)
+        self.observe(detached(image, check_flag("bgr", bgr), copy=False), time)
         return self.settle()
 
     def observe(self, image: ImageLike, time: float) -> None:
@@ -82,6 +84,9 @@ class Tracker:
         for i in sorted(range(len(poses)), key=lambda i: i not in matches):
             pose = poses[i]
             if len(step.people) == self._most:
+                if pose.scores[0] >= self._min_score and not self._crowded:
+                    self._crowded = True
+                    warnings.warn(crowd_note(self._most), stacklevel=3)
                 break
             if i in matches:
                 track = matches[i]

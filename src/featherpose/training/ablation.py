@@ -12,7 +12,7 @@ from featherpose.errors import FeatherposeError, unknown
 from featherpose.evaluation.evaluate import describe_protocol, evaluate
 from featherpose.files import PathLike, atomic, header, require_empty, write_json
 from featherpose.inference.manifest import FILE_NAME, Manifest
-from featherpose.inference.runtime import default_threads, open_session
+from featherpose.inference.runtime import Runtime, default_threads
 from featherpose.machine import describe_machine
 from featherpose.plots import scatter
 from featherpose.progress import say
@@ -161,7 +161,7 @@ def _frame_rates(runs: list[Path], kind: str, threads: int) -> list[float]:
     """The networks take turns, so that a busy moment slows them all alike."""
     manifests = [Manifest.read(run / FILE_NAME).networks[kind] for run in runs]
     networks = [
-        open_session(run / manifest.file, "onnxruntime", threads)
+        Runtime(threads=threads).open(run / manifest.file)
         for run, manifest in zip(runs, manifests, strict=True)
     ]
     blank = np.zeros((1, *manifests[0].size[::-1], 3), np.uint8)

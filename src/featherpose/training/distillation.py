@@ -4,6 +4,7 @@ import functools
 import threading
 from collections.abc import Sequence
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 
 import torch
@@ -12,7 +13,7 @@ from torch import Tensor, nn
 from featherpose.datasets.dataset import Dataset
 from featherpose.errors import FeatherposeError
 from featherpose.geometry import Array
-from featherpose.inference.runtime import Session
+from featherpose.inference.runtime import Runtime, Session
 from featherpose.model import Model, load
 from featherpose.progress import say
 from featherpose.skeleton import Skeleton
@@ -21,6 +22,7 @@ from featherpose.training.data.pseudo_labels import add_pseudo_labels
 from featherpose.training.data.teacher import Teacher
 from featherpose.training.data.unlabelled import Photo, with_frames
 from featherpose.training.engine.distributed import Ranks
+from featherpose.training.engine.precision import has_bfloat16
 from featherpose.training.tasks import TASKS, init
 from featherpose.training.tasks.task import FromPixels
 from featherpose.training.tasks.top_down import resized
@@ -40,6 +42,9 @@ def open_teacher(
             raise FeatherposeError("--unlabelled needs a --teacher to label its photos.")
         return None
     teacher = load(name, threads=threads)
+    if has_bfloat16(torch.device("cpu")) and find_spec("openvino") and not teacher.external:
+        # It labels twice as fast, and a label does not need its last decimal.
+        teacher = Model(teacher.path, Runtime("openvino", teacher.threads, rough=True))
     if all(place is None for place in teacher.skeleton.shared(skeleton)):
         raise FeatherposeError(f"The teacher {name} shares no point's name with the data.")
     if not boxed and not teacher.pipeline.detector:
@@ -85,17 +90,15 @@ def label(
     workers: int,
 ) -> Dataset:
     """The data with the teacher's additions. The first rank fills the cache for the others."""
-    pipeline, files = None, []
-    if teacher:
-        pipeline, networks = teacher.pipeline, teacher.manifest.networks
-        files = [teacher.path, *(teacher.path.parent / n.file for n in networks.values())]
-        if ranks.device.type == "cuda":
-            pipeline = pipeline.wrapped(lambda kind, _: _on_device(teacher, kind, ranks.device))
+    pipeline, files = (teacher.pipeline, teacher.files) if teacher else (None, [])
+    gpu = ranks.device.type == "cuda"
+    if teacher and gpu and not teacher.external:
+        pipeline = teacher.pipeline.wrapped(lambda kind, _: _on_device(teacher, kind, ranks.device))
     if not ranks.is_main:
         ranks.agree(None)
     photos = list(with_frames(photos, cache / "frames"))
     taught = add_pseudo_labels(
-        data, photos, Teacher(pipeline, files, cache), workers, ranks.is_main
+        data, photos, Teacher(pipeline, files, cache, flip_test=gpu), workers, ranks.is_main
     )
     if ranks.is_main:
         ranks.agree(None)

@@ -29,18 +29,22 @@ class Targets(NamedTuple):
     known: Tensor  # (B, K) whether the labels say if the point is there
 
 
-class Codec(Protocol):
-    initial_bias: float | None
-    """Where the bias of a fresh network's last layer starts, if that matters."""
-
-    def encode(self, points: Tensor, size: Size) -> Tensor:
-        """The target for (..., 2) points, as an array or a tensor, whichever they are."""
+class Decoder(Protocol):
+    """The half that prediction needs."""
 
     def decode(self, heatmaps: Array, prior: Prior | None = None) -> tuple[Array, Array]:
         """Points in pixels of the input, and their scores in 0..1."""
 
     def unflip(self, heatmaps: Array) -> Array:
         """The output for a mirrored input, moved back onto the input itself."""
+
+
+class Codec(Decoder, Protocol):
+    initial_bias: float | None
+    """Where the bias of a fresh network's last layer starts, if that matters."""
+
+    def encode(self, points: Tensor, size: Size) -> Tensor:
+        """The target for (..., 2) points, as an array or a tensor, whichever they are."""
 
     def loss(self, heatmaps: Tensor, targets: Targets, size: Size) -> dict[str, Tensor]:
         """Named terms that add up to the loss."""

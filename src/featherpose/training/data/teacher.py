@@ -2,9 +2,7 @@
 
 import hashlib
 import sqlite3
-from collections import deque
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -14,15 +12,14 @@ import numpy as np
 import torch
 from filelock import FileLock
 
-from featherpose import geometry
 from featherpose.errors import FeatherposeError
 from featherpose.files import naming
 from featherpose.geometry import Array, Size
-from featherpose.inference.manifest import NetworkManifest
+from featherpose.inference.cropping import Cropper
 from featherpose.inference.pipeline import Pipeline
-from featherpose.media.warp import warp
 from featherpose.model import MAX_PEOPLE, read_for_prediction
 from featherpose.progress import progress_bar, say
+from featherpose.threads import in_order
 from featherpose.training.data.workers import parallel_map
 
 _CHUNK = 32  # pictures whose crops go through the network together
@@ -45,8 +42,10 @@ class Answer(NamedTuple):
 class Teacher:
     """With no pipeline, it only checks that each picture can be read."""
 
-    def __init__(self, pipeline: Pipeline | None, files: Sequence[Path], cache: Path) -> None:
-        self.pipeline, self.cache = pipeline, cache
+    def __init__(
+        self, pipeline: Pipeline | None, files: Sequence[Path], cache: Path, flip_test: bool = False
+    ) -> None:
+        self.pipeline, self.cache, self._flip_test = pipeline, cache, flip_test
         self._top_down = pipeline.stages.get("top-down") if pipeline else None
         self._count = len(pipeline.manifest.skeleton) if pipeline else 0
         self._identity = hashlib.sha256()
@@ -111,16 +110,11 @@ class Teacher:
 
     def _predict(self, queries: Sequence[Query], workers: int) -> Iterator[Answer | str]:
         """Workers cut the crops, and threads run and decode them, so that a GPU stays busy."""
-        cut = partial(_cut_crops, self._top_down and self._top_down.manifest)
+        cut = partial(_cut_crops, self._top_down and self._top_down.cropper)
         chunks = (queries[i : i + _CHUNK] for i in range(0, len(queries), _CHUNK))
-        pending: deque[Future[list[Answer | str]]] = deque()
-        with ThreadPoolExecutor(1 + workers // 3) as pool:
-            for crops in parallel_map(cut, chunks, workers if queries else 0):
-                pending.append(pool.submit(self._look, crops))
-                if len(pending) > workers:
-                    yield from pending.popleft().result()
-            while pending:
-                yield from pending.popleft().result()
+        crops = parallel_map(cut, chunks, workers if queries else 0)
+        for answers in in_order(self._look, crops, 1 + workers // 3, workers):
+            yield from answers
 
     def _look(self, cut: "_Crops") -> list[Answer | str]:
         found = [np.empty((0, self._count, 3))]
@@ -146,7 +140,7 @@ class Teacher:
 
     @property
     def _mirrors(self) -> bool:
-        return bool(self._top_down and self._top_down.skeleton.flip_pairs)
+        return bool(self._flip_test and self._top_down and self._top_down.skeleton.flip_pairs)
 
     def _search(self, path: Path) -> Answer | str:
         assert self.pipeline
@@ -170,7 +164,7 @@ def _large_enough(boxes: Array) -> Array:
     return (boxes[:, 2:] - boxes[:, :2]).max(1) >= _LEAST_SIDE
 
 
-def _cut_crops(network: NetworkManifest | None, queries: Sequence[Query]) -> _Crops:
+def _cut_crops(cropper: Cropper | None, queries: Sequence[Query]) -> _Crops:
     pictures: list[tuple[Query, Size | str]] = []
     crops, matrices = [], []
     for query in queries:
@@ -183,8 +177,8 @@ def _cut_crops(network: NetworkManifest | None, queries: Sequence[Query]) -> _Cr
             pictures.append((query, str(error)))
             continue
         pictures.append((query, size))
-        if network:
+        if cropper:
             for box in query.boxes[_large_enough(query.boxes)]:
-                matrices.append(geometry.crop(box, network.size, network.padding))
-                crops.append(warp(image, matrices[-1], network.size, size))
+                matrices.append(cropper.matrix(box))
+                crops.append(cropper.cut(image, size, matrices[-1]))
     return _Crops(pictures, torch.from_numpy(np.array(crops, np.uint8)), np.array(matrices))

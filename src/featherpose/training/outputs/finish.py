@@ -17,7 +17,7 @@ from featherpose.inference.manifest import (
     locate,
 )
 from featherpose.inference.pipeline import Pipeline
-from featherpose.inference.runtime import default_threads
+from featherpose.inference.runtime import Runtime, default_threads
 from featherpose.poses import Poses
 from featherpose.progress import say
 from featherpose.training.outputs.report import write_report
@@ -36,7 +36,7 @@ def finish(
 ) -> None:
     """Score the exported files themselves. The manifest comes last, and marks the end."""
     manifest = Manifest(val.skeleton, networks, terms=_terms(networks))
-    pipeline = Pipeline.open(manifest, folder, "onnxruntime", threads or default_threads())
+    pipeline = Pipeline.open(manifest, folder, Runtime(threads=threads or default_threads()))
     found: list[Poses] = []
     if pipeline.estimator or pipeline.one_stage:
         val, found = _predict_until(deadline, pipeline, val)

@@ -1,4 +1,4 @@
-"""Many pictures, in this process, in several, or on a Dask cluster."""
+"""Many inputs, in this process, in several, or on a Dask cluster."""
 
 import importlib.util
 import multiprocessing
@@ -6,99 +6,95 @@ import os
 import signal
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import (
     BrokenExecutor,
     Executor,
     Future,
     ProcessPoolExecutor,
-    ThreadPoolExecutor,
 )
-from dataclasses import dataclass
-from functools import lru_cache, partial
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 from featherpose.errors import FeatherposeError, require_extra
+from featherpose.inference.pipeline import Pipeline
+from featherpose.jobs.clips import interrupted, predict_clip
 from featherpose.jobs.outputs import Item, Settings
 from featherpose.media.drawing import draw
 from featherpose.media.images import read_image, write_image
-from featherpose.model import Model, load, read_for_prediction
+from featherpose.model import Model, read_for_prediction
 from featherpose.progress import say
+from featherpose.threads import in_order
 
-Outcome = int | FeatherposeError
-"""How many people a picture has, or why it failed."""
+Outcome = str | FeatherposeError
+"""A summary of what an input gave, or why it failed."""
+
+Outcomes = Generator[tuple[Item, Outcome], None, None]
+Opener = Callable[[], Model]
 
 _LARGE = 8_000_000  # pixels
-_networks, _large_picture, _loading = threading.Lock(), threading.Lock(), threading.Lock()
+_FEW = 10  # pictures, for which opening the networks again would not pay
+_large_picture = threading.Lock()
 
 
-def predict_picture(
-    model: Model, settings: Settings, item: Item, take_turns: bool = False
-) -> Outcome:
-    """With `take_turns`, one thread at a time is in the networks, while others read and write."""
-    try:
-        return _predict_picture(
-            model, settings, item, _networks if take_turns else threading.Lock()
-        )
-    except Exception as error:  # whatever one picture does to a decoder, the others go on
-        return item.failure(error)
-
-
-def _predict_picture(model: Model, settings: Settings, item: Item, turn: threading.Lock) -> int:
-    image, size = read_for_prediction(item.location)
-    with turn:
-        poses = model.pipeline(image, size, settings.min_score, settings.max_people)
+def predict_picture(pipeline: Pipeline, settings: Settings, item: Item) -> str:
+    image, size = read_for_prediction(item.location, settings.size)
+    most = settings.max_people
+    found = pipeline.searching_at(settings.size)(image, size, settings.min_score, most + 1)
     with item.writing(settings):
-        results = item.new_results(size, model.skeleton, settings)
-        results.write_picture(poses)
+        results = item.new_results(size, found.skeleton, settings)
+        results.write_picture(poses := found[:most])
         if settings.draw:
             # Only one large picture is whole in memory at a time.
             with _large_picture if size[0] * size[1] > _LARGE else threading.Lock():
                 whole = image if image.shape[1::-1] == size else read_image(item.location)
                 write_image(item.output(".jpg"), draw(whole, poses))
         item.derive(results, settings)
-    return len(poses)
+    return f"{len(poses)} found" + ", and more beyond --max-people" * (len(found) > most)
 
 
-@dataclass(frozen=True)
-class RemoteModel:
-    """Enough for another process to load the model, which it does once."""
-
-    path: Path
-    modified: int
-    threads: int | None
-    backend: str | None
-
-    def predict(self, settings: Settings, item: Item) -> Outcome:
-        with _loading:
-            model = _load(self)
-        return predict_picture(model, settings, item)
+def predict_item(
+    model: Model, settings: Settings, item: Item, show: bool = False, watched: bool = True
+) -> Outcome:
+    if item.clip:
+        return _outcome(item, lambda: predict_clip(model, settings, item, show, watched))
+    return _outcome(item, lambda: predict_picture(model.pipeline, settings, item))
 
 
-@lru_cache(maxsize=2)
-def _load(remote: RemoteModel) -> Model:
-    return load(remote.path, threads=remote.threads, backend=remote.backend)
+def _outcome(item: Item, work: Callable[[], str]) -> Outcome:
+    try:
+        return work()
+    except Exception as error:  # whatever one input does to a decoder, the others go on
+        return item.failure(error)
 
 
-def in_this_process(
-    model: Model, settings: Settings, items: Iterable[Item]
-) -> Iterator[tuple[Item, Outcome]]:
-    work = partial(predict_picture, model, settings, take_turns=True)
-    return _run(lambda: ThreadPoolExecutor(2), work, items, 4, ())
+def _predict_remotely(model: Opener, settings: Settings, item: Item) -> Outcome:
+    return predict_item(model(), settings, item, watched=False)
+
+
+def in_this_process(model: Model, settings: Settings, items: Sequence[Item]) -> Outcomes:
+    """Many pictures get a thread each."""
+    pipeline = model.streams if len(items) > _FEW else model.pipeline
+
+    def work(item: Item) -> tuple[Item, Outcome]:
+        return item, _outcome(item, lambda: predict_picture(pipeline, settings, item))
+
+    return in_order(work, items, model.threads, 4 * model.threads)
 
 
 def in_processes(
-    model: RemoteModel, settings: Settings, items: Iterable[Item], workers: int
-) -> Iterator[tuple[Item, Outcome]]:
+    model: Opener, settings: Settings, items: Iterable[Item], workers: int
+) -> Outcomes:
     def start() -> Executor:
         return ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _start_worker)
 
-    return _run(start, partial(model.predict, settings), items, 4 * workers, (BrokenExecutor,))
+    work = partial(_predict_remotely, model, settings)
+    return _run(start, work, items, 4 * workers, (BrokenExecutor,))
 
 
 def _start_worker() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent lets pictures in hand finish
+    # Pictures in hand are finished, and a clip ends with its files whole.
+    signal.signal(signal.SIGINT, lambda *_: interrupted.set())
 
     def end_with_parent() -> None:
         if parent := multiprocessing.parent_process():
@@ -109,8 +105,8 @@ def _start_worker() -> None:
 
 
 def on_cluster(
-    model: RemoteModel, settings: Settings, items: Iterable[Item], scheduler: str
-) -> Iterator[tuple[Item, Outcome]]:
+    model: Opener, settings: Settings, items: Iterable[Item], scheduler: str
+) -> Outcomes:
     """Every worker must see the model, the inputs and the outputs at the same paths."""
     require_extra("dask", "distributed")
     from distributed import Client, KilledWorker
@@ -124,7 +120,8 @@ def on_cluster(
             _check_cluster(client, scheduler)
             slots = 4 * max(4, sum(client.nthreads().values()))
             start = partial(client.get_executor, pure=False)
-            yield from _run(start, partial(model.predict, settings), items, slots, (KilledWorker,))
+            work = partial(_predict_remotely, model, settings)
+            yield from _run(start, work, items, slots, (KilledWorker,))
         except FeatherposeError:
             raise
         except Exception as error:  # Dask's errors share no base class
@@ -152,11 +149,11 @@ def _run(
     items: Iterable[Item],
     in_flight: int,
     deaths: tuple[type[Exception], ...],
-) -> Iterator[tuple[Item, Outcome]]:
+) -> Outcomes:
     """Outcomes in order, with a bounded number in flight.
 
-    When a worker dies, the pictures then in flight are tried again one at a time, so that only a
-    picture that kills a worker by itself is lost.
+    When a worker dies, the inputs then in flight are tried again one at a time, so that only an
+    input that kills a worker by itself is lost.
     """
     fresh, suspects = iter(items), deque[Item]()
     while True:
