@@ -5,7 +5,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from featherpose.errors import FeatherposeError
-from featherpose.evaluation.evaluate import evaluate
 from featherpose.formats.results import read_results
 from featherpose.media.drawing import draw
 from featherpose.media.images import SAMPLE
@@ -16,6 +15,7 @@ from featherpose.skeleton import COCO, Skeleton
 
 if TYPE_CHECKING:
     from featherpose.analysis.analyse import analyse as analyse
+    from featherpose.evaluation.evaluate import evaluate
     from featherpose.training.train import train as train
 
 # Both runtimes report usage to their makers unless told not to. Neither is imported yet.
@@ -40,10 +40,11 @@ __all__ = [
 ]
 
 
+_LATE = {"analyse": "analysis", "evaluate": "evaluation", "train": "training"}
+
+
 def __getattr__(name: str) -> Any:
-    """`train` brings in torch and `analyse` SciPy, so they are imported when first used."""
-    if name == "analyse":
-        return import_module("featherpose.analysis.analyse").analyse
-    if name == "train":
-        return import_module("featherpose.training.train").train
+    """Prediction needs no torch, SciPy or label readers, so they are imported when first used."""
+    if name in _LATE:
+        return getattr(import_module(f"featherpose.{_LATE[name]}.{name}"), name)
     raise AttributeError(f"module 'featherpose' has no attribute {name!r}")

@@ -146,17 +146,19 @@ class Model:
         min_score: float | None = None,
         max_people: int = MAX_PEOPLE,
         size: int | None = None,
+        every_frame: bool = False,
     ) -> Iterator[Frame]:
         """Follow people through a video file, a folder of frames, `"camera:0"` or an iterable.
 
         An iterable holds pictures or (picture, seconds) pairs. `fps` is the rate at which the
         frames were taken, in place of what a file says. `start` and `end` choose a part, in
         seconds; its indices and times stay those of the whole. A damaged source gives what can be
-        read, and then raises.
+        read, and then raises. In a file, slow movement is measured 15 times a second and
+        interpolated between, unless `every_frame`.
         """
         tracker = self.tracker(smooth=smooth, min_score=min_score, max_people=max_people, size=size)
         frames = read_frames(source, fps, start, end, retime=True)
-        return track_clip(tracker, frames, is_live(source))
+        return track_clip(tracker, frames, is_live(source), check_flag("every_frame", every_frame))
 
     def threshold(self, min_score: float | None, max_people: int) -> float:
         """Check both limits, and give the score below which a person is left out."""

@@ -1,7 +1,7 @@
 """The people found in one picture."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from html import escape
 from typing import Any
 
@@ -65,13 +65,19 @@ class Poses:
     @classmethod
     def join(cls, parts: Sequence["Poses"]) -> "Poses":
         """The people of one or more results, in their order."""
-        arrays: dict[str, Any] = {
-            name: np.concatenate([p._arrays()[name] for p in parts]) for name in parts[0]._arrays()
-        }
-        return replace(parts[0], **arrays)
+        names = parts[0]._arrays()
+        return parts[0]._with(
+            {name: np.concatenate([vars(p)[name] for p in parts]) for name in names}
+        )
 
     def _arrays(self) -> dict[str, Any]:
         return {name: x for name, x in vars(self).items() if isinstance(x, np.ndarray)}
+
+    def _with(self, arrays: dict[str, Any]) -> "Poses":
+        """Like `replace`, for arrays that need no checking."""
+        other = object.__new__(Poses)
+        vars(other).update(vars(self), **arrays)
+        return other
 
     def __len__(self) -> int:
         return len(self.scores)
@@ -81,9 +87,7 @@ class Poses:
         rows = np.atleast_1d(np.arange(len(self))[which])
         if rows.ndim > 1:
             raise FeatherposeError(f"People are chosen along one axis, but got {rows.shape}.")
-        some = object.__new__(Poses)  # its arrays need no checking
-        vars(some).update(vars(self), **{name: x[rows] for name, x in self._arrays().items()})
-        return some
+        return self._with({name: x[rows] for name, x in self._arrays().items()})
 
     def __iter__(self) -> Iterator["Poses"]:
         return (self[i] for i in range(len(self)))

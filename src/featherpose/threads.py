@@ -25,7 +25,7 @@ def in_order(
                     pending.append(Future())
                     pending[-1].set_exception(error)
                     break
-                while pending and (len(pending) > ahead or pending[0].done()):
+                if len(pending) > ahead or pending[0].done():
                     yield pending.popleft().result()
             while pending:
                 yield pending.popleft().result()

@@ -45,7 +45,7 @@ class Stage(Networks):
         return replace(poses, boxes=boxes)
 
 
-def play(script, seconds, fps=30, **options):
+def play(script, seconds, fps=30, turned=False, **options):
     """`script` gives each actor's x at a time, or None. Gives the ids that each actor had."""
     stage = Stage()
     tracker = Tracker(stage, COCO, **{"min_score": 0.3, "max_people": 9, "smooth": False} | options)
@@ -53,6 +53,8 @@ def play(script, seconds, fps=30, **options):
     for time in np.arange(0, seconds, 1 / fps):
         actors = {actor: x for actor, x in enumerate(script(time)) if x is not None}
         stage.people = figures(*((x, 20) for x in actors.values()))
+        if turned and 1 in actors:
+            stage.people.keypoints[..., 1] = 140 - stage.people.keypoints[..., 1]
         image = np.zeros((140, 500, 3), np.uint8)
         for actor, x in actors.items():
             image[20:120, int(x) - 20 : int(x) + 20] = SHIRTS[actor]
@@ -237,6 +239,56 @@ def test_a_file_joins_tracks_that_a_gap_has_cut():
         return 100 + 250 * max(0, time - 1), 200 * (abs(time - 1.4) > 0.4)
 
     assert {id for ids in read(script, 3, live=False) for id in ids} == {1}
+
+
+@pytest.mark.parametrize(("x", "ids"), [(200, [1]), (480, [1, 2])])
+def test_a_lone_person_keeps_their_id_through_a_fade_but_not_at_the_door(x, ids):
+    run = play(lambda t: [x] if t < 1 else [] if t < 2 else [None, x + 1], 3, turned=True)
+    assert sorted({id for actor in run.ids.values() for id in actor}) == ids
+
+
+def tracked(place, **options):
+    """Gives the actor's x in each frame of a file, or NaN, and how often they were cropped."""
+    networks, crops = Reader(), []
+    estimate = networks.estimate
+    networks.estimate = lambda *given, prior: crops.append(1) or estimate(*given, prior)
+
+    def frames():
+        for index in range(61):
+            image = np.zeros((300, 900, 3), np.uint8)
+            if x := place(index):
+                image[20:120, x - 20 : x + 21, 0] = 200
+            yield index, index / 30, image
+
+    found = list(track_clip(Tracker(networks, COCO, 0.3, 9, True), frames(), False, **options))
+    assert [frame.index for frame in found] == list(range(61))
+    return [frame.raw.point("nose")[0, 0] if len(frame.raw) else None for frame in found], len(
+        crops
+    )
+
+
+def test_slow_movement_in_a_file_is_measured_in_half_of_the_frames():
+    (sparse, few), (dense, all) = (tracked(lambda i: 100 + i, every_frame=x) for x in (False, True))
+    assert sparse == pytest.approx(dense, abs=0.01)
+    assert few < 0.6 * all
+
+
+@pytest.mark.parametrize("odd", [30, 31])
+@pytest.mark.parametrize("x", [None, 112])
+def test_a_frame_unlike_its_neighbours_is_never_interpolated(odd, x):
+    assert tracked(lambda i: x if i == odd else 100)[0] == [100] * odd + [x] + [100] * (60 - odd)
+
+
+def test_fast_limbs_have_every_frame_observed():
+    stage, image = Stage(), np.zeros((140, 500, 3), np.uint8)
+    tracker, calm = Tracker(stage, COCO, 0.3, 9, False), []
+    for index in range(40):
+        stage.people = figures((100, 20))
+        stage.people.keypoints[0, [7, 9], 0] += 6 * max(index - 20, 0)
+        tracker.update(image, index / 30)
+        calm.append(tracker.calm)
+    assert all(calm[8:21])
+    assert not any(calm[21:])
 
 
 def test_frames_that_were_read_ahead_come_before_an_error():

@@ -41,7 +41,9 @@ def open_recording(path: Path, span: Span, model: PathLike | Model, fps: float |
         raise FeatherposeError(f"{path}: give the clip, or the .jsonl file that predict wrote")
     if path.suffix.lower() not in (".json", ".jsonl"):
         model = model if isinstance(model, Model) else load(model)
-        frames = model.track(path, fps=fps, start=span.start, end=span.end, smooth=False)
+        frames = model.track(
+            path, fps=fps, start=span.start, end=span.end, smooth=False, every_frame=True
+        )
         return Recording(
             model.skeleton, frames, describe_clip(path, fps, True)[0].kind, path, fps=fps
         )

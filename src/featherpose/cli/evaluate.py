@@ -5,8 +5,7 @@ from typing import Annotated
 from typer import Option
 
 from featherpose.cli.shared import Backend, Data, Json, Threads, print_table
-from featherpose.evaluation import evaluate as scoring
-from featherpose.evaluation.protocols import OKS_NMS
+from featherpose.inference.scoring import OKS_NMS
 from featherpose.progress import say
 
 
@@ -38,6 +37,8 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Score a model or a results file by COCO's OKS metrics."""
+    from featherpose.evaluation import evaluate as scoring
+
     scores = scoring.evaluate(
         data,
         model,

@@ -5,8 +5,6 @@ from typing import Annotated
 from typer import Option
 
 from featherpose.cli.shared import Json, ModelName, print_table
-from featherpose.deploy import export as exporting
-from featherpose.evaluation.evaluate import describe_protocol
 
 
 def export(
@@ -21,6 +19,9 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Write deployable files, checked against their source."""
+    from featherpose.deploy import export as exporting
+    from featherpose.evaluation.evaluate import describe_protocol
+
     facts = exporting.export(model, out, format, data)
     if as_json:
         print(json.dumps(facts, indent=1))

@@ -31,6 +31,9 @@ def predict(
     ] = None,
     draw: Annotated[bool, Option(help="Write the drawn picture or video.")] = True,
     smooth: Annotated[bool, Option(help="Smooth the points of a clip.")] = True,
+    every_frame: Annotated[
+        bool, Option("--every-frame", help="Measure slow movement too in every frame of a file.")
+    ] = False,
     track: Annotated[bool, Option("--track", help="Read each folder as one clip.")] = False,
     fps: Annotated[
         float | None,
@@ -75,6 +78,7 @@ def predict(
         size=size,
         draw=draw,
         smooth=smooth,
+        every_frame=every_frame,
         fps=fps,
         start=start,
         end=end,

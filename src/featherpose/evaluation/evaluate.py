@@ -16,6 +16,7 @@ from featherpose.errors import FeatherposeError
 from featherpose.evaluation import given, metrics, protocols
 from featherpose.evaluation.matching import shared_points
 from featherpose.files import PathLike, header
+from featherpose.inference.scoring import OKS_NMS
 from featherpose.model import Model, load
 
 VERSION = 1
@@ -45,7 +46,7 @@ def evaluate(
     flip_test: bool = False,
     split: str | None = None,
     min_score: float | None = None,
-    oks_nms: float = protocols.OKS_NMS,
+    oks_nms: float = OKS_NMS,
     threads: int | None = None,
     backend: str | None = None,
 ) -> dict[str, Any]:

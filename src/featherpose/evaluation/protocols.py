@@ -12,14 +12,13 @@ from featherpose.evaluation.metrics import MOST_PEOPLE, Predictions
 from featherpose.geometry import Array
 from featherpose.inference.pipeline import Pipeline
 from featherpose.inference.protocols import Detections
+from featherpose.inference.scoring import OKS_NMS
 from featherpose.model import read_for_prediction
 from featherpose.poses import Poses
 from featherpose.progress import progress_bar
 
 MIN_SCORE = 0.02
 """AP rewards recall, so evaluation keeps people whom prediction would leave out."""
-
-OKS_NMS = 0.9
 
 Boxes = Sequence[tuple[Array, Array]]
 """For each picture, boxes and their scores."""

@@ -46,36 +46,47 @@ def write_plots(folder: Path, results: Results) -> None:
     for row in _measurements(results):
         series[row[2]].extend(row)
     folder.mkdir(exist_ok=True)
+    plot = None
     for id in sorted(series, key=lambda id: -len(series[id]))[:MOST_PLOTS]:
         table = np.array(series[id]).reshape(-1, 3 + len(names))
         if np.isfinite(table[:, 3:]).any():
-            _plot(
-                folder / f"person-{id}.png",
-                f"{printable(Path(results.source).name, 'Clip')}, person {id}",
-                table,
-                names,
-            )
+            plot = plot or _Plot(names)
+            title = f"{printable(Path(results.source).name, 'Clip')}, person {id}"
+            plot.save(folder / f"person-{id}.png", title, table[:, 1], table[:, 3:])
 
 
-def _plot(path: Path, title: str, table: Array, names: list[str]) -> None:
-    from matplotlib.figure import Figure
+class _Plot:
+    """One figure serves everybody, since laying it out takes longer than drawing it."""
 
-    # Break the lines wherever the person was out of sight.
-    steps = np.diff(table[:, 1])
-    gaps = np.flatnonzero(steps > 2.5 * np.median(steps if len(steps) else 0)) + 1
-    table = np.insert(table, gaps, np.nan, axis=0)
-    parts = list(dict.fromkeys(name.split("_")[1] for name in names))
-    figure = Figure(figsize=(9, 1.1 + 1.7 * len(parts)), layout="constrained")
-    axes = figure.subplots(len(parts), sharex=True, squeeze=False)[:, 0]
-    for name, values in zip(names, table[:, 3:].T, strict=True):
-        side, part = name.split("_")
-        plot = axes[parts.index(part)]
-        colour = tuple(0.9 * channel / 255 for channel in COLOURS[side])
-        plot.plot(table[:, 1], values, color=colour, label=side, marker=".", markersize=2)
-        plot.set(ylabel=f"{part} (degrees)", ylim=(-5, 185), yticks=range(0, 181, 45))
-        plot.grid(True, alpha=0.3)
-    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower right", ncols=2)
-    axes[-1].set_xlabel("time (s)")
-    figure.suptitle(f"{title}: angles in the picture plane", parse_math=False)
-    with atomic(path) as temporary:
-        figure.savefig(temporary, dpi=100)
+    def __init__(self, names: list[str]) -> None:
+        from matplotlib.figure import Figure
+
+        parts = list(dict.fromkeys(name.split("_")[1] for name in names))
+        height = 1.1 + 1.7 * len(parts)
+        self._figure = figure = Figure(figsize=(9, height))
+        margins = {"left": 0.075, "right": 0.985, "bottom": 0.6 / height, "top": 1 - 0.45 / height}
+        grid = margins | {"hspace": 0.1}
+        self._axes = figure.subplots(len(parts), sharex=True, squeeze=False, gridspec_kw=grid)[:, 0]
+        self._lines = []
+        for side, part in (name.split("_") for name in names):
+            plot = self._axes[parts.index(part)]
+            colour = tuple(0.9 * channel / 255 for channel in COLOURS[side])
+            self._lines += plot.plot([], [], color=colour, label=side, marker=".", markersize=2)
+            plot.set(ylim=(-5, 185), yticks=range(0, 181, 45))
+            plot.set_ylabel(f"{part} (degrees)")
+            plot.yaxis.set_label_coords(-0.05, 0.5)
+            plot.grid(True, alpha=0.3)
+        figure.legend(*self._axes[0].get_legend_handles_labels(), loc="lower right", ncols=2)
+        self._axes[-1].set_xlabel("time (s)")
+
+    def save(self, path: Path, title: str, times: Array, angles: Array) -> None:
+        margin = max(0.03 * np.ptp(times), 0.02)
+        self._axes[0].set_xlim(times[0] - margin, times[-1] + margin)
+        # Break the lines wherever the person was out of sight.
+        steps = np.diff(times)
+        gaps = np.flatnonzero(steps > 2.5 * np.median(steps if len(steps) else 0)) + 1
+        for line, values in zip(self._lines, angles.T, strict=True):
+            line.set_data(np.insert(times, gaps, np.nan), np.insert(values, gaps, np.nan))
+        self._figure.suptitle(f"{title}: angles in the picture plane", parse_math=False)
+        with atomic(path) as temporary:
+            self._figure.savefig(temporary, dpi=100, pil_kwargs={"compress_level": 2})

@@ -11,6 +11,9 @@ from featherpose.poses import Poses
 SAME_PERSON = 0.5
 """Two poses more alike than this, by OKS over the points that both are sure of, are one person."""
 
+OKS_NMS = 0.9
+"""The same for the top-down protocol of the literature, where every point counts."""
+
 _CROWD = 100  # poses, above which only those whose boxes meet are compared
 
 

@@ -2,11 +2,12 @@
 
 import csv
 import threading
+from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, repeat, takewhile
 from pathlib import Path
 from typing import TypeVar
 
@@ -24,9 +25,12 @@ from featherpose.media.window import Window
 from featherpose.model import Model
 from featherpose.poses import Frame
 from featherpose.progress import progress_bar
+from featherpose.threads import in_order
 from featherpose.tracking.clip import track_clip
 
 Value = TypeVar("Value")
+
+_QUEUE = 2  # frames between two threads, to even out their bursts
 
 interrupted = threading.Event()
 """Set in a worker process by Ctrl-C."""
@@ -96,7 +100,8 @@ def predict_clip(model: Model, settings: Settings, item: Item, show: bool, watch
                 report = stack.enter_context(progress_bar(item.source, total, watched))
                 files = _Files(stack, results, item, clock, start if settings.start else 0.0)
                 write = _behind(stack, files.write)
-                for frame in track_clip(tracker, chain([first], frames), live):
+                tracked = track_clip(tracker, chain([first], frames), live, settings.every_frame)
+                for frame in tracked:
                     drawn = frame.image
                     assert drawn is not None
                     if settings.draw or window:
@@ -120,30 +125,32 @@ def predict_clip(model: Model, settings: Settings, item: Item, show: bool, watch
 
 
 def _ahead(values: Iterator[Value], early: bool) -> Generator[Value, None, None]:
-    """Fetch the next value while the caller works on this one, if `early`."""
+    """Fetch the next few values while the caller works on this one, if `early`."""
     if not early:
         yield from values
         return
-    with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(lambda: next(values, None))
-        while (value := coming.result()) is not None:
-            coming = pool.submit(lambda: next(values, None))
-            yield value
+    with closing(in_order(lambda _: next(values, None), repeat(None), 1, _QUEUE)) as coming:
+        yield from takewhile(lambda value: value is not None, coming)
 
 
 def _behind(
     stack: ExitStack, write: Callable[[Frame, Array], None]
 ) -> Callable[[Frame, Array], None]:
-    """Write one frame while the next is predicted. Ctrl-C cannot land in the middle of a write."""
-    pending: list[Future[None]] = []
+    """Write frames while the next are predicted. Ctrl-C cannot land in the middle of a write."""
+    pending: deque[Future[None]] = deque()
 
-    def wait() -> None:
-        while pending:
-            pending.pop().result()
+    def wait(most: int = 0) -> None:
+        while len(pending) > most:
+            pending.popleft().result()
+
+    def after(earlier: Future[None] | None, frame: Frame, drawn: Array) -> None:
+        if earlier:
+            earlier.result()  # nothing is written after a write that failed
+        write(frame, drawn)
 
     def submit(frame: Frame, drawn: Array) -> None:
-        wait()
-        pending.append(pool.submit(write, frame, drawn))
+        wait(_QUEUE)
+        pending.append(pool.submit(after, pending[-1] if pending else None, frame, drawn))
 
     pool = stack.enter_context(ThreadPoolExecutor(1))
     stack.callback(wait)

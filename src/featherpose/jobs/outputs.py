@@ -45,6 +45,7 @@ class Settings:
     clip_formats: tuple[str, ...]
     draw: bool
     smooth: bool
+    every_frame: bool
     fps: float | None
     start: float | None
     end: float | None

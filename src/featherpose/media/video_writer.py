@@ -5,6 +5,7 @@ from contextlib import nullcontext, suppress
 from fractions import Fraction
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from featherpose.files import naming
@@ -13,7 +14,6 @@ from featherpose.media.timeline import JUMP_SECONDS
 from featherpose.media.video_file import has_flag, open_video, start_time
 
 import av  # isort: skip  (after video_file, which says how to install it)
-from av.video.reformatter import ColorRange, Colorspace, VideoReformatter  # isort: skip
 
 _TICK = Fraction(1, 90_000)
 _CONTAINER = {
@@ -22,8 +22,8 @@ _CONTAINER = {
     "use_editlist": "1",  # hides the AAC encoder's lead-in, so the video still starts at 0
     "flush_packets": "1",
 }
-_ENCODER = {"preset": "veryfast", "crf": "21", "tune": "zerolatency"}
-_BT709 = 1
+_ENCODER = {"preset": "ultrafast", "crf": "22", "tune": "zerolatency"}
+_BT709, _BT601, _LIMITED_RANGE = 1, 6, 1
 
 
 class VideoWriter:
@@ -36,7 +36,6 @@ class VideoWriter:
         self, path: Path, size: Size, fps: float, source: Path | None = None, start: float = 0.0
     ) -> None:
         self.path, self.size, self._start = path, size, start
-        self._converter = VideoReformatter()
         self._tick = -1
         rate = Fraction(max(fps, 0.001)).limit_denominator(1001)
         self._source, self._origin, track = None, 0.0, None
@@ -53,7 +52,8 @@ class VideoWriter:
         video.pix_fmt = "yuv420p"
         codec = video.codec_context
         video.time_base = codec.time_base = _TICK
-        codec.colorspace = codec.color_primaries = codec.color_trc = _BT709
+        codec.colorspace, codec.color_range = _BT601, _LIMITED_RANGE
+        codec.color_primaries = codec.color_trc = _BT709
         codec.gop_size = max(1, round(2 * rate))
         self._sound: Iterator[av.AudioFrame] = iter(())
         self._heard = 0.0
@@ -66,13 +66,9 @@ class VideoWriter:
         time -= self._start
         if self.size[0] % 2 or self.size[1] % 2:  # 4:2:0 needs even sides
             image = np.pad(image, ((0, self.size[1] % 2), (0, self.size[0] % 2), (0, 0)), "edge")
-        frame = av.VideoFrame.from_ndarray(image, "rgb24")
-        frame = self._converter.reformat(
-            frame,
-            format="yuv420p",
-            dst_colorspace=Colorspace.ITU709,
-            dst_color_range=ColorRange.MPEG,
-        )
+        # OpenCV converts ten times as fast as FFmpeg does, by the matrix of BT.601.
+        planes: Array = cv2.cvtColor(image, cv2.COLOR_RGB2YUV_I420)
+        frame = av.VideoFrame.from_numpy_buffer(planes, "yuv420p")
         self._tick = max(self._tick + 1, round(time / _TICK))
         frame.pts, frame.time_base = self._tick, _TICK
         with naming(self.path):

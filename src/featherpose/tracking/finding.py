@@ -28,6 +28,7 @@ class Finder:
 
     def __init__(self, pipeline: Pipeline, min_score: float, most: int) -> None:
         self._pipeline, self._min_score, self._most = pipeline, min_score, most + 5
+        self.has_estimator = pipeline.estimator is not None
         self._floor = _KEEP * min_score
         self._schedule = Schedule((0, 0), [])
 
@@ -39,7 +40,7 @@ class Finder:
         if size != self._schedule.size:
             self._schedule = Schedule(size, self._pipeline.views(size))
         schedule, present = self._schedule, np.array([not track.missed for track in tracks], bool)
-        if self._pipeline.estimator is None:
+        if not self.has_estimator:
             views = schedule.take(time, period, expected.boxes[present], whole=True)
             poses = self._pipeline(image, size, self._floor, self._most, views=views)
             return poses, poses.scores
@@ -77,11 +78,15 @@ class Finder:
         prior = Poses.join([prior[missed], _prior_for(found, prior[present])])
         return self._estimate(image, _joined(carried, found), prior, expected[missed])
 
+    def measure(self, image: Array, expected: Poses) -> Poses:
+        boxes = Detections(expected.boxes, np.ones(len(expected)))
+        return self._pipeline.estimate(image, _size(image), boxes, prior=expected)
+
     def find_again(
         self, image: Array, expected: Poses, detection_score: float, others: list[Poses]
     ) -> Poses | None:
         """One person in an earlier frame, if they are where `expected` and none of the `others`."""
-        if self._pipeline.estimator is None:
+        if not self.has_estimator:
             return None
         box = Detections(expected.boxes, np.array([detection_score]))
         pose, _ = self._estimate(image, box, _faded(expected, _PRIOR_SECONDS), expected)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from featherpose.geometry import Array
+from featherpose.geometry import Array, Size
 from featherpose.inference.scoring import pairwise_oks
 from featherpose.poses import Poses
 from featherpose.tracking import appearance
@@ -15,6 +15,7 @@ _FADING = 0.25  # of a track's claim, for each second in which it was sought in 
 _POSE_SHARE = 0.5
 _JOIN_LEEWAY = 0.4, 1.0
 _LEAST_JOIN = 0.35
+_SAME_PLACE = 0.6
 
 
 def match(
@@ -37,6 +38,23 @@ def match(
         matches[int(person)] = tracks[track]
         affinity[track], affinity[:, person] = 0, 0
     return matches
+
+
+def alone_in_place(tracks: list[Track], poses: Poses, size: Size) -> dict[int, Track]:
+    """The only person in view is whoever last stood there, however their colours have changed.
+
+    That bridges a fade, a flash or a light switched on. It does not hold at the picture's sides,
+    where one person may leave and the next come in.
+    """
+    tracks = [track for track in tracks if track.missed or len(tracks) == 1]
+    if not tracks or len(poses) != 1:
+        return {}
+    boxes = np.concatenate([track.pose.boxes for track in tracks])
+    lengths = np.array([track.length for track in tracks])[:, None]
+    margin = 0.05 * lengths[:, 0]
+    inside = (boxes[:, 0] > margin) & (boxes[:, 2] < size[0] - margin)
+    nearness = inside * _nearness(boxes, lengths, poses.boxes, _LEEWAY[0])[:, 0]
+    return {0: tracks[nearness.argmax()]} if nearness.max() > _SAME_PLACE else {}
 
 
 def predecessor(new: Track, tracks: list[Track]) -> Track | None:

@@ -15,8 +15,9 @@ from featherpose.media.images import ImageLike, detached, read_image
 from featherpose.poses import Poses
 from featherpose.skeleton import Skeleton
 from featherpose.tracking import appearance
+from featherpose.tracking.between import limb_moves
 from featherpose.tracking.finding import Finder
-from featherpose.tracking.matching import match, predecessor
+from featherpose.tracking.matching import alone_in_place, match, predecessor
 from featherpose.tracking.schedule import SEARCH_SECONDS
 from featherpose.tracking.track import Track, moved
 
@@ -25,6 +26,9 @@ LOST_SECONDS = 2.0
 
 _LOST_FRAMES = 2  # or for how many frames, if that is longer
 _FLEETING = 0.45, 0.5  # the seconds and the score within which a track that has ended is a mistake
+_CROWD = 4
+_CALM_SPEEDS = 0.6, 1.3  # body lengths a second: up to a slow walk, and in a crowd up to a run
+_CALM_SECONDS = 0.2
 
 
 class _Step(NamedTuple):
@@ -53,7 +57,7 @@ class Tracker:
         self._tracks: list[Track] = []
         self._steps: deque[_Step] = deque()
         self._next_id, self._crowded = 1, False
-        self._time = -math.inf
+        self._time = self._hurried = -math.inf
         self.raw = replace(self._nobody, ids=np.empty(0))
         """The people of the last frame, before smoothing."""
 
@@ -78,8 +82,10 @@ class Tracker:
         poses, detection_scores = self._finder.find(step.image, time, step.period, tracks, expected)
         colours = appearance.limb_colours(step.image, poses)
         matches = match(tracks, expected, poses, colours, time)
+        matches = matches or alone_in_place(tracks, poses, step.image.shape[1::-1])
         for track in self._tracks:
             track.missed += 1
+        moved_from, moved_to = [self._nobody], [self._nobody]
         # Known people come first, so that a passer-by takes nobody's place under `max_people`.
         for i in sorted(range(len(poses)), key=lambda i: i not in matches):
             pose = poses[i]
@@ -91,6 +97,9 @@ class Tracker:
             if i in matches:
                 track = matches[i]
                 self._fill_gap(track, pose, detection_scores[i], time)
+                if track.missed == 1 and pose.scores[0] >= self._min_score:
+                    moved_from.append(track.pose)
+                    moved_to.append(pose)
                 track.update(pose, detection_scores[i], colours[i], time)
             elif pose.scores[0] >= self._min_score:
                 track = Track(pose, detection_scores[i], colours[i], time)
@@ -99,8 +108,27 @@ class Tracker:
             else:
                 continue
             _add(step, track, pose)
+        self._note_pace(Poses.join(moved_from), Poses.join(moved_to), step)
         self._time = time
         self._steps.append(step)
+
+    @property
+    def calm(self) -> bool:
+        """Whether limbs have lately moved so slowly that some frames need not be observed."""
+        return self._finder.has_estimator and self._time - self._hurried > _CALM_SECONDS
+
+    def measure(self, image: Array, expected: Poses) -> Poses:
+        """A pose for each expected one, in a frame that was not observed."""
+        return self._finder.measure(image, expected)
+
+    def _note_pace(self, before: Poses, after: Poses, step: _Step) -> None:
+        """By each person's second fastest point, since one may leap by mistake."""
+        moves = np.sort(limb_moves(before, after), 1)[:, -2:].min(1)
+        pace = np.median(moves) if len(moves) >= _CROWD else moves.max(initial=0)
+        # Over a short period, the network's own jitter would look fast.
+        limit = _CALM_SPEEDS[len(moves) >= _CROWD] * max(step.period, 0.05)
+        if pace > limit or not math.isfinite(step.period):
+            self._hurried = step.time
 
     def settle(self) -> Poses:
         """The second half of `update`: the people of the oldest frame that is not yet settled."""
