@@ -140,10 +140,10 @@ def test_colours_survive_the_round_trip(cli):
     assert np.abs((after - before)[110:130, 110:150].mean((0, 1))).max() < 4
 
 
-@pytest.mark.parametrize("name", ["cut.mp4", "cut.mkv", "cut.avi"])
+@pytest.mark.parametrize("name", ["cut.mp4", "cut.mkv", "cut.avi", "cut.ts"])
 def test_a_cut_off_file_gives_what_it_can_and_fails(cli, name):
     content = make_clip(name, *H264, "-g", 1, "-movflags", "faststart", seconds=2).read_bytes()
-    Path(name).write_bytes(content[: len(content) // 2])
+    Path(name).write_bytes(content[: len(content) // 2 + 1])
     result = cli("predict", name, "--out", "o")
     assert (result.code, len(result.err.splitlines())) == (1, 1)
     assert "cut off" in result.err

@@ -1,40 +1,21 @@
 """`evaluate`: the metrics of a model or a results file, with the protocol that gave them."""
 
-import os
-import reprlib
 from collections.abc import Sequence
-from numbers import Integral, Real
 from pathlib import Path
-from types import NoneType
 from typing import Any
-
-import numpy as np
 
 from featherpose.datasets.dataset import Dataset
 from featherpose.datasets.opening import Splits, open_dataset
-from featherpose.errors import FeatherposeError
+from featherpose.errors import FeatherposeError, check_flag, check_number
 from featherpose.evaluation import given, metrics, protocols
 from featherpose.evaluation.matching import shared_points
-from featherpose.files import PathLike, header
+from featherpose.files import PathLike, check_path, header
 from featherpose.inference.scoring import OKS_NMS
 from featherpose.model import Model, load
 
 VERSION = 1
 _MOST_NOTES = 10
 _WORDS = {"people": "instances"}
-_PATH = (str, os.PathLike)
-_ARGUMENTS: dict[str, tuple[Any, str]] = {
-    "data": (_PATH, "a path"),
-    "model": ((*_PATH, Model, NoneType), "a name, a path or a loaded model"),
-    "results": ((*_PATH, NoneType), "a path"),
-    "boxes": ((*_PATH, NoneType), '"gt" or a path'),
-    "flip_test": ((Integral, np.bool_), "True or False"),
-    "split": (str | None, "a split's name"),
-    "min_score": (Real | None, "a number"),
-    "oks_nms": (Real, "a number"),
-    "threads": (Integral | None, "a whole number"),
-    "backend": (str | None, "a backend's name"),
-}
 
 
 def evaluate(
@@ -55,12 +36,20 @@ def evaluate(
     `boxes` is "gt" or a detector's COCO results, whose poses then pass through OKS-NMS. Gives AP,
     AP50, AP75, APm, APl and AR in 0..1, and the protocol.
     """
-    _check_arguments(locals())
+    for argument, path in {"model": model, "results": results, "boxes": boxes}.items():
+        if path is not None and not (argument == "model" and isinstance(path, Model)):
+            check_path(argument, path)
+    for argument, word in {"split": split, "backend": backend}.items():
+        if not isinstance(word, str | None):
+            raise FeatherposeError(f"{argument} must be a name, but is {word!r:.60}.")
+    floor = 0.0 if min_score is None else check_number("min_score", min_score, 0, 1)
+    check_flag("flip_test", flip_test)
+    check_number("oks_nms", oks_nms, 0, 1)
     if results is not None and (model or boxes or flip_test or min_score is not None):
         raise FeatherposeError(
             "A results file is scored as it is, with no model, boxes, flip test or min score."
         )
-    with open_dataset(data) as splits:
+    with open_dataset(check_path("data", data)) as splits:
         splits.require_no_errors()
         split, notes = split or _default_split(splits, results is not None), _notes(splits)
         if results is not None:
@@ -80,7 +69,6 @@ def evaluate(
         labels, order = shared_points(
             _labels(splits, split, chosen), chosen.skeleton, "The model's points"
         )
-        floor = chosen.threshold(min_score or 0, metrics.MOST_PEOPLE)
         protocol = {"model": str(name), "boxes": "its own", "flip_test": bool(flip_test)}
         if boxes is None:
             offered, floor = None, protocols.MIN_SCORE if min_score is None else floor
@@ -129,14 +117,6 @@ def _default_split(splits: Splits, results: bool) -> str:
         return "val"
     whole = results or splits.path.suffix.lower() == ".json" or "train" not in splits.parts
     return next(iter(splits.parts)) if whole else "holdout"
-
-
-def _check_arguments(arguments: dict[str, Any]) -> None:
-    for name, (kinds, words) in _ARGUMENTS.items():
-        if not isinstance(value := arguments[name], kinds):
-            raise FeatherposeError(f"{name} must be {words}, but is {reprlib.repr(value)}.")
-    if not 0 <= arguments["oks_nms"] <= 1:
-        raise FeatherposeError(f"oks_nms must be from 0 to 1, but is {arguments['oks_nms']}.")
 
 
 def _labels(splits: Splits, split: str, model: Model | None = None) -> Dataset:

@@ -24,6 +24,7 @@ from featherpose.progress import say
 _AHEAD = 2 * REORDER  # packets that are read before they are decoded
 _MOST_HELD = 1000  # packets that are kept while looking for a later key frame to start from
 _MOST_OVERHEAD = 64  # bytes between two packets of an unharmed Matroska or FLV file
+_TS_PACKETS = 188, 192, 204  # bytes; a transport stream has no header to say how long it is
 _SILENT_FORMATS = ("mpegts", "mpeg", "asf")  # which may lose whole packets and leave no sign
 
 
@@ -71,6 +72,8 @@ def read_video(path: Path, span: Span, clock: Clock) -> Iterator[tuple[int, floa
         say(f"{path}: its timestamps skip {counted(missing, 'frame')}, and so do the indices.")
     if errors and not problems:
         problems = ["part of it is damaged"]
+    if problems and packets.bare:
+        problems.append("frames may be missing uncounted, since a bare stream has no timestamps")
     if time is not None and not (given or unseen or problems):
         raise span.missed(path, time)
     if problems or not given:
@@ -92,7 +95,7 @@ class _Packets:
         self.container, self.stream, self.unreadable = container, stream, False
         self._count, self._end, self._video_end = 0, 0.0, 0.0
         self._format, codec = container.format.name, stream.codec_context
-        self._bare, self._interlaced = video_file.is_bare(container), codec.field_order > 1
+        self.bare, self._interlaced = video_file.is_bare(container), codec.field_order > 1
         reads = self._demux()
         first = list(islice(reads, _AHEAD))
         self._reads = chain(first, reads)
@@ -121,7 +124,7 @@ class _Packets:
         self.timeline = Timeline(
             period,
             shortest=shortest * float(1 / rate),
-            by_decoder=(self._bare or not self._by_pts) and codec.has_b_frames,
+            by_decoder=(self.bare or not self._by_pts) and codec.has_b_frames,
             joinable=video_file.has_flag(container, Flags.ts_discont),
             gaps=gaps,
             jitter=1.5 * period if sparse else 0,
@@ -143,7 +146,7 @@ class _Packets:
 
     def _stamp(self, packet: av.Packet) -> float | None:
         ticks = packet.pts if self._by_pts else packet.dts
-        if ticks is None or self._bare:
+        if ticks is None or self.bare:
             return None
         return float(ticks * packet.time_base - self._origin)
 
@@ -184,7 +187,9 @@ class _Packets:
             end = float(video_file.start_time(stream) + ticks * stream.time_base)
             if end - self._video_end > 1.5 * period or (errors and self._format != "avi"):
                 return [f"it is cut off, and lacks {counted(stream.frames - self._count, 'frame')}"]
-        elif not stream.frames and not self._bare:
+        elif self._format == "mpegts" and all(self.container.size % n for n in _TS_PACKETS):
+            return ["it is cut off, in the middle of a packet"]
+        elif not stream.frames and not self.bare:
             missing = (self.container.duration or 0) / av.time_base - self._end
             if missing > max(0.1, 2.5 * period):
                 return [f"it is cut off, and its last {missing:.1f} s are lost"]
