@@ -1,12 +1,14 @@
-"""Wall time and peak memory of whole commands, as their jobs grow. Linux only.
+"""Wall time and peak memory of every feature, each in a new process. Linux only.
 
-python benchmarks/resources.py DATA [start] [large] [pictures] [video] [labels]
+python benchmarks/resources.py DATA [--baseline SRC] [--only WORD] [--long]
 
-DATA holds coco-mini and videos. With no names, all of them run.
+DATA holds coco-mini, videos, peers, faults and exports. SRC is the src folder of an earlier
+release, which then does each job that it can, in turns with this one. --long adds the jobs that
+show whether memory grows.
 """
 
+import argparse
 import itertools
-import json
 import os
 import statistics
 import subprocess
@@ -15,81 +17,133 @@ import tempfile
 import time
 from pathlib import Path
 
-DATA = Path(sys.argv[1]).resolve()
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("data", type=lambda text: Path(text).resolve())
+parser.add_argument("--baseline", type=lambda text: Path(text).resolve())
+parser.add_argument("--only", action="append", help="run the jobs whose names hold this")
+parser.add_argument("--long", action="store_true")
+arguments = parser.parse_args()
+
+DATA, VIDEOS = arguments.data, arguments.data / "videos"
 SAMPLE = Path(__file__).resolve().parent.parent / "src/featherpose/media/sample.jpg"
+VAL, YOLO = DATA / "coco-mini/val2017", DATA / "peers/yolo11n-pose.onnx"
 outputs = (f"out{i}" for i in itertools.count())
 
 
-def measure(*arguments: object) -> tuple[float, float]:
-    """Seconds and megabytes of a new Python process."""
+def measure(command: list, source: Path | None = None) -> tuple[float, float]:
+    """Seconds and megabytes. Each OUT in the command becomes a new folder."""
+    command = [sys.executable, *(next(outputs) if word == "OUT" else str(word) for word in command)]
+    environment = os.environ | ({"PYTHONPATH": str(source)} if source else {})
     start = time.perf_counter()
-    process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"failed: {arguments}")
+    with tempfile.TemporaryFile() as log:
+        process = subprocess.Popen(command, stdout=log, stderr=log, env=environment)
+        _, status, usage = os.wait4(process.pid, 0)
+        if status:
+            log.seek(0)
+            sys.exit(f"failed: {command}\n{log.read().decode()}")
     return time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e6
 
 
-def predict(source: object) -> tuple[float, float]:
-    return measure("-m", "featherpose", "predict", source, "--out", next(outputs))
+def command(*words: object) -> list:
+    return ["-m", "featherpose", *words]
 
 
-def ffmpeg(*arguments: object) -> None:
-    subprocess.run(["ffmpeg", "-v", "error", *map(str, arguments)], check=True)
+def predict(*words: object) -> list:
+    return command("predict", *words, "--out", "OUT")
 
 
-def start() -> None:
-    seconds = statistics.median(predict(SAMPLE)[0] for _ in range(5))
-    print(f"the sample photo, median of 5: {seconds:.2f} s")
+def python(statement: str) -> list:
+    start = "import featherpose, pathlib; model = featherpose.load()"
+    return ["-c", f"{start}; val = sorted(pathlib.Path({str(VAL)!r}).iterdir())\n{statement}"]
 
 
-def large() -> None:
-    for name, size in {"12": "4032x3024", "200": "16320x12240"}.items():
-        resize = f"resize(({size.replace('x', ',')})).save('{name}.jpg', quality=92)"
-        measure("-c", f"from PIL import Image; Image.open({str(SAMPLE)!r}).{resize}")
-        print("{} megapixels: {:.1f} s, {:.0f} MB".format(name, *predict(f"{name}.jpg")))
+def made(name: str, *ffmpeg: object) -> str:
+    if not Path(name).exists():
+        subprocess.run(["ffmpeg", "-v", "error", *map(str, ffmpeg), name], check=True)
+    return name
 
 
-def pictures() -> None:
-    sources = sorted((DATA / "coco-mini" / "val2017").iterdir())
-    for count in (500, 1000, 10_000):
-        folder = Path(f"pictures{count}")
-        folder.mkdir()
-        for i in range(count):
-            (folder / f"{i}.jpg").symlink_to(sources[i % len(sources)])
-        print("{:,} pictures: {:.1f} s, {:.0f} MB".format(count, *predict(folder)), flush=True)
+def photo(size: str) -> str:
+    return made(f"{size}.jpg", "-i", SAMPLE, "-s", size, "-q:v", 3)
 
 
-def video() -> None:
-    clip, frames = DATA / "videos" / "one-by-one.mp4", 1394
-    ffmpeg("-stream_loop", 9, "-i", clip, "-c", "copy", "long.mp4")
-    for source, count in ((clip, frames), ("long.mp4", 10 * frames)):
-        seconds, megabytes = predict(source)
-        print(
-            f"{count:,} frames: {count / seconds:.0f} frames a second, {megabytes:.0f} MB",
-            flush=True,
-        )
+def crowd() -> str:
+    return made("crowd.jpg", "-i", VIDEOS / "mot16-09/clip.mp4", "-vf", "tile=2x2", "-frames:v", 1)
 
 
-def labels() -> None:
-    source = json.loads(
-        (DATA / "coco-mini/annotations/person_keypoints_train2017.json").read_text()
+def in_4k() -> str:
+    return made(
+        "4k.mp4", "-i", VIDEOS / "jump.mp4", "-t", 4, "-s", "3840x2160", "-preset", "superfast"
     )
-    copies = 260_000 // len(source["annotations"]) + 1
-    images = [x | {"id": x["id"] * copies + i} for i in range(copies) for x in source["images"]]
-    people = [
-        x | {"image_id": x["image_id"] * copies + i}
-        for i in range(copies)
-        for x in source["annotations"]
-    ]
-    Path("big.json").write_text(json.dumps(source | {"images": images, "annotations": people}))
-    Path("big").symlink_to(DATA / "coco-mini" / "train2017")
-    script = "from featherpose.datasets.opening import *\nwith open_dataset('big.json'): pass"
-    print("labels of {:,} people: {:.1f} s, {:.0f} MB".format(len(people), *measure("-c", script)))
 
+
+def copies(count: int) -> Path:
+    (folder := Path(f"pictures{count}")).mkdir()
+    for i, source in zip(range(count), itertools.cycle(VAL.iterdir())):
+        (folder / f"{i}.jpg").symlink_to(source)
+    return folder
+
+
+def looped() -> str:
+    return made("long.mp4", "-stream_loop", 9, "-i", VIDEOS / "one-by-one.mp4", "-c", "copy")
+
+
+SAME = "the same command"
+# Each job's command, and what the baseline does in its place.
+JOBS = {
+    "one photo, from a cold start": (lambda: predict(SAMPLE), SAME),
+    "12 megapixels": (lambda: predict(photo("4032x3024")), SAME),
+    "a crowd in 4K": (lambda: predict(crowd()), SAME),
+    "a folder of 500 pictures": (lambda: predict(VAL), SAME),
+    "model.batch on them": (
+        lambda: python("list(model.batch(val))"),
+        python("list(map(model, val))"),
+    ),
+    "the same folder with YOLO11n-pose": (lambda: predict(VAL, "--model", YOLO), None),
+    "jump.mp4": (lambda: predict(VIDEOS / "jump.mp4"), SAME),
+    "mot16-09": (lambda: predict(VIDEOS / "mot16-09/clip.mp4"), SAME),
+    "4 s of 4K video": (lambda: predict(in_4k()), SAME),
+    "two clips, on two workers": (
+        lambda: predict(VIDEOS / "jump.mp4", VIDEOS / "push-ups.mp4", "--workers", 2),
+        SAME,
+    ),
+    "analyse squats.mp4": (lambda: command("analyse", VIDEOS / "squats.mp4", "--out", "OUT"), None),
+    "frames from squats.mp4": (
+        lambda: command("frames", VIDEOS / "squats.mp4", "--count", 30, "--out", "OUT"),
+        None,
+    ),
+    "eval on coco-mini": (lambda: command("eval", "--data", DATA / "coco-mini"), SAME),
+    "check on coco-mini": (lambda: command("check", DATA / "coco-mini", "--out", "OUT"), SAME),
+    "fine-tuning for 1,000 samples": (
+        lambda: command(
+            "train", "--data", DATA / "exports/cvat-yolo-salmon", "--samples", 1000, "--out", "OUT"
+        ),
+        None,
+    ),
+}
+LONG = {
+    "200 megapixels": (lambda: predict(photo("16320x12240")), SAME),
+    "5,000 pictures": (lambda: predict(copies(5000)), None),
+    "one-by-one.mp4": (lambda: predict(VIDEOS / "one-by-one.mp4"), None),
+    "one-by-one.mp4, ten times over": (lambda: predict(looped()), None),
+}
 
 with tempfile.TemporaryDirectory() as scratch:
     os.chdir(scratch)
-    for job in (start, large, pictures, video, labels):
-        if job.__name__ in sys.argv[2:] or not sys.argv[2:]:
-            job()
+    for name, (job, earlier) in (JOBS | (LONG if arguments.long else {})).items():
+        if arguments.only and not any(word in name for word in arguments.only):
+            continue
+        ours, rounds = job(), []
+        # Short jobs are repeated, and give their median.
+        while len(rounds) < 5 and sum(sides[0][0] for sides in rounds) < 4:
+            rounds.append([measure(ours)])
+            if earlier and arguments.baseline:
+                rounds[-1].append(measure(ours if earlier == SAME else earlier, arguments.baseline))
+        (seconds, megabytes), *before = (
+            [statistics.median(values) for values in zip(*side, strict=True)]
+            for side in zip(*rounds, strict=True)
+        )
+        ratios = (
+            f"{old / seconds:4.1f}x the baseline's {old:.1f} s, {mb:.0f} MB" for old, mb in before
+        )
+        print(f"{name:36}{seconds:6.1f} s {megabytes:5.0f} MB ", *ratios, flush=True)

@@ -16,6 +16,7 @@ from PIL import Image
 from featherpose import SAMPLE, FeatherposeError, read_results
 from featherpose.files import owning
 from featherpose.media.sources import read_frames
+from featherpose.media.video_writer import VideoWriter
 
 H264 = ("-c:v", "libx264", "-pix_fmt", "yuv420p")
 
@@ -159,6 +160,27 @@ def test_frames_after_a_damaged_one_keep_their_index(tmp_path):
     frames, error = read_all(path)
     assert [(i, round(10 * time)) for i, time, _ in frames] == [(i, i) for i in range(10) if i != 4]
     assert "1 damaged frame could not" in error
+
+
+def test_workers_share_out_clips_and_a_bad_one_costs_only_itself(cli):
+    clips = [make_clip(f"{name}.mp4") for name in "ab"]
+    Path("bad.mp4").write_bytes(b"nonsense")
+    result = cli("predict", clips[0], "bad.mp4", clips[1], "--workers", 2, "--out", "shared")
+    assert (result.code, result.out.count("10 frames, 1 track")) == (1, 2)
+    assert "bad.mp4" in result.err
+    cli("predict", clips[0], "--out", "alone")
+    for a, b in zip(read_results("shared/b.jsonl"), read_results("alone/a.jsonl"), strict=True):
+        np.testing.assert_allclose(a.poses.keypoints, b.poses.keypoints, atol=0.05)
+
+
+def test_the_drawn_clip_keeps_its_colours(tmp_path):
+    colours = np.array([(255, 150, 20), (30, 175, 255), (20, 200, 40), (128, 128, 128)], np.uint8)
+    writer = VideoWriter(tmp_path / "a.mp4", (1280, 720), 10)
+    writer.write(np.ascontiguousarray(np.broadcast_to(colours.repeat(320, 0), (720, 1280, 3))), 0)
+    writer.close()
+    ffmpeg("-i", tmp_path / "a.mp4", "-pix_fmt", "rgb24", tmp_path / "a.rgb")
+    shown = np.fromfile(tmp_path / "a.rgb", np.uint8).reshape(720, 1280, 3)[360, 160::320]
+    assert np.abs(shown.astype(int) - colours).max() <= 4
 
 
 def test_a_trimmed_clip_and_longer_sound_are_not_damage(tmp_path):

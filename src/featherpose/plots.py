@@ -4,6 +4,9 @@ import unicodedata
 from collections.abc import Mapping
 from pathlib import Path
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from featherpose.files import atomic
 
 _LONGEST_NAME = 50  # characters
@@ -20,15 +23,16 @@ def printable(name: str, otherwise: str) -> str:
     return name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 3]}..."
 
 
-def scatter(
-    path: Path, points: Mapping[str, tuple[float, float]], x_title: str, y_title: str
-) -> None:
+def scatter(path: Path, points: Mapping[str, ArrayLike], x_title: str, y_title: str) -> None:
+    """Each name has a point (x, y), or a curve through several."""
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(7.5, 4.2), layout="constrained")
     plot = figure.subplots()
     for (name, point), marker in zip(points.items(), "osD^vP*Xh" * len(points), strict=False):
-        plot.plot(*point, marker=marker, markersize=9, linestyle="", label=name, clip_on=False)
+        x, y = np.reshape(point, (-1, 2)).T
+        line = "-" if len(x) > 1 else ""
+        plot.plot(x, y, marker=marker, markersize=8, linestyle=line, label=name, clip_on=False)
     plot.set_xlabel(x_title, parse_math=False)
     plot.set_ylabel(y_title, parse_math=False)
     plot.update_datalim([(0, 0)])

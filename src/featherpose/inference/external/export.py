@@ -5,6 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import cv2
 import numpy as np
 
 from featherpose.errors import FeatherposeError
@@ -68,10 +69,10 @@ class Export:
         batch, grey, kind = self._shape[0], self._shape[1] == 1, _FLOATS[self._inputs[0][1]]
 
         def run(images: Array) -> list[Array]:
-            planes = images.transpose(0, 3, 1, 2)[:, :: -1 if bgr else 1].astype(np.float32, "C")
+            channels = np.array([cv2.split(image)[:: -1 if bgr else 1] for image in images])
+            planes = channels * (1 / deviation)
             if mean.any():
-                planes -= mean
-            planes *= 1 / deviation
+                planes -= mean / deviation
             if grey:
                 planes = np.einsum("bchw,c->bhw", planes, [0.299, 0.587, 0.114])[:, None]
             count, step = len(planes), batch or len(planes)
@@ -79,8 +80,9 @@ class Export:
                 planes = np.resize(planes, (count + -count % step, *planes.shape[1:]))
             planes = planes.astype(kind, copy=False)
             parts = [self._run(planes[i : i + step]) for i in range(0, count, step)]
-            joined = (np.concatenate(each)[:count] for each in zip(*parts, strict=True))
-            return [np.nan_to_num(x.astype(np.float32, copy=False), copy=False) for x in joined]
+            joined = map(np.concatenate, zip(*parts, strict=True)) if parts[1:] else parts[0]
+            outputs = (x[:count].astype(np.float32, copy=False) for x in joined)
+            return [x if np.isfinite(x).all() else np.nan_to_num(x) for x in outputs]
 
         return run
 

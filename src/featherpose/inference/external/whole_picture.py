@@ -38,6 +38,10 @@ class ExternalOneStage(OneStage):
         matrix = np.column_stack([scale * np.eye(2), pad + (0.5 - corner) * scale - 0.5])
         return matrix, (width, height), np.column_stack([np.eye(2) / scale, corner - pad / scale])
 
+    def _decode(self, outputs: list[Array], rows: Array, back: Array) -> list[Array]:
+        points, point_scores = super()._decode(outputs, rows, back)
+        return [points, point_scores.clip(0, 1)]
+
     def _score(self, box_scores: Array, point_scores: Array) -> Array:
         return box_scores
 
@@ -45,10 +49,6 @@ class ExternalOneStage(OneStage):
 def as_ours(boxes: Array, scores: Array, points: Array) -> list[Array]:
     """Our graphs' outputs, from (B, N, K, 2 or 3) points. A point with no score gets 1."""
     point_scores = points[..., 2] if points.shape[3] == 3 else np.ones(points.shape[:3], "f4")
-    padding = (boxes[..., 2:] <= boxes[..., :2]).any(-1)
-    return [
-        boxes,
-        np.where(padding, -1, scores.clip(0, 1)),
-        points[..., :2],
-        point_scores.clip(0, 1),
-    ]
+    # Graphs with NMS fill their rows up with boxes of no size.
+    filler = (boxes[..., 2] <= boxes[..., 0]) | (boxes[..., 3] <= boxes[..., 1])
+    return [boxes, np.where(filler, -1, scores.clip(0, 1)), points[..., :2], point_scores]
