@@ -41,10 +41,12 @@ class Settings:
 
     min_score: float
     max_people: int
+    size: int | None
     picture_formats: tuple[str, ...]
     clip_formats: tuple[str, ...]
     draw: bool
     smooth: bool
+    every_frame: bool
     fps: float | None
     start: float | None
     end: float | None

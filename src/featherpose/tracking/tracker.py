@@ -1,21 +1,24 @@
 """Gives the people of each frame the ids that they had before."""
 
 import math
+import warnings
 from collections import deque
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from featherpose.errors import FeatherposeError, check_number
+from featherpose.errors import FeatherposeError, check_flag, check_number
 from featherpose.geometry import Array
-from featherpose.inference.pipeline import Pipeline
-from featherpose.media.images import ImageLike, read_image
+from featherpose.inference.pipeline import Pipeline, crowd_note
+from featherpose.media.images import ImageLike, detached, read_image
 from featherpose.poses import Poses
 from featherpose.skeleton import Skeleton
 from featherpose.tracking import appearance
-from featherpose.tracking.finding import SEARCH_SECONDS, Finder
-from featherpose.tracking.matching import match, predecessor
+from featherpose.tracking.between import limb_moves
+from featherpose.tracking.finding import Finder
+from featherpose.tracking.matching import alone_in_place, match, predecessor
+from featherpose.tracking.schedule import SEARCH_SECONDS
 from featherpose.tracking.track import Track, moved
 
 LOST_SECONDS = 2.0
@@ -23,6 +26,9 @@ LOST_SECONDS = 2.0
 
 _LOST_FRAMES = 2  # or for how many frames, if that is longer
 _FLEETING = 0.45, 0.5  # the seconds and the score within which a track that has ended is a mistake
+_CROWD = 4
+_CALM_SPEEDS = 0.6, 1.3  # body lengths a second: up to a slow walk, and in a crowd up to a run
+_CALM_SECONDS = 0.2
 
 
 class _Step(NamedTuple):
@@ -50,14 +56,14 @@ class Tracker:
         self._nobody = Poses.empty(skeleton)
         self._tracks: list[Track] = []
         self._steps: deque[_Step] = deque()
-        self._next_id = 1
-        self._time = -math.inf
+        self._next_id, self._crowded = 1, False
+        self._time = self._hurried = -math.inf
         self.raw = replace(self._nobody, ids=np.empty(0))
         """The people of the last frame, before smoothing."""
 
-    def update(self, image: ImageLike, time: float) -> Poses:
+    def update(self, image: ImageLike, time: float, *, bgr: bool = False) -> Poses:
         """The people in the frame taken at `time` seconds, which must never fall."""
-        self.observe(image, time)
+        self.observe(detached(image, check_flag("bgr", bgr), copy=False), time)
         return self.settle()
 
     def observe(self, image: ImageLike, time: float) -> None:
@@ -76,16 +82,24 @@ class Tracker:
         poses, detection_scores = self._finder.find(step.image, time, step.period, tracks, expected)
         colours = appearance.limb_colours(step.image, poses)
         matches = match(tracks, expected, poses, colours, time)
+        matches = matches or alone_in_place(tracks, poses, step.image.shape[1::-1])
         for track in self._tracks:
             track.missed += 1
+        moved_from, moved_to = [self._nobody], [self._nobody]
         # Known people come first, so that a passer-by takes nobody's place under `max_people`.
         for i in sorted(range(len(poses)), key=lambda i: i not in matches):
             pose = poses[i]
             if len(step.people) == self._most:
+                if pose.scores[0] >= self._min_score and not self._crowded:
+                    self._crowded = True
+                    warnings.warn(crowd_note(self._most), stacklevel=3)
                 break
             if i in matches:
                 track = matches[i]
                 self._fill_gap(track, pose, detection_scores[i], time)
+                if track.missed == 1 and pose.scores[0] >= self._min_score:
+                    moved_from.append(track.pose)
+                    moved_to.append(pose)
                 track.update(pose, detection_scores[i], colours[i], time)
             elif pose.scores[0] >= self._min_score:
                 track = Track(pose, detection_scores[i], colours[i], time)
@@ -94,8 +108,27 @@ class Tracker:
             else:
                 continue
             _add(step, track, pose)
+        self._note_pace(Poses.join(moved_from), Poses.join(moved_to), step)
         self._time = time
         self._steps.append(step)
+
+    @property
+    def calm(self) -> bool:
+        """Whether limbs have lately moved so slowly that some frames need not be observed."""
+        return self._finder.has_estimator and self._time - self._hurried > _CALM_SECONDS
+
+    def measure(self, image: Array, expected: Poses) -> Poses:
+        """A pose for each expected one, in a frame that was not observed."""
+        return self._finder.measure(image, expected)
+
+    def _note_pace(self, before: Poses, after: Poses, step: _Step) -> None:
+        """By each person's second fastest point, since one may leap by mistake."""
+        moves = np.sort(limb_moves(before, after), 1)[:, -2:].min(1)
+        pace = np.median(moves) if len(moves) >= _CROWD else moves.max(initial=0)
+        # Over a short period, the network's own jitter would look fast.
+        limit = _CALM_SPEEDS[len(moves) >= _CROWD] * max(step.period, 0.05)
+        if pace > limit or not math.isfinite(step.period):
+            self._hurried = step.time
 
     def settle(self) -> Poses:
         """The second half of `update`: the people of the oldest frame that is not yet settled."""
