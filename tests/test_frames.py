@@ -10,6 +10,7 @@ from labelled import read, said
 from PIL import Image
 
 from featherpose import COCO, FeatherposeError
+from featherpose.datasets.clips import find_clips
 from featherpose.jobs.frames import choose_frames
 from featherpose.media.images import read_image
 
@@ -69,6 +70,11 @@ def guessed(tmp_path):
 
 def test_a_model_prefers_the_frames_that_it_is_least_sure_of(guessed):
     assert list(chosen(guessed)) == ["day 1_frame000002.png", "day 1_frame000009.png"]
+
+
+def test_rounds_of_one_clips_frames_are_one_clip_for_validation():
+    paths = [Path(f"round{i % 2}/images/day_frame{i:06}.png") for i in range(20)]
+    assert find_clips(paths) == [list(range(20))]
 
 
 def test_guesses_are_not_labels(guessed):

@@ -9,9 +9,7 @@ from featherpose.model import load
 
 
 def frames(
-    clips: Annotated[
-        list[Path], Argument(metavar="CLIP...", help="Videos, or folders of their frames.")
-    ],
+    clips: Annotated[list[Path], Argument(metavar="CLIP", hidden=True)],
     out: Annotated[Path, Option(metavar="FOLDER", help="Where to write. It must be new or empty.")],
     count: Annotated[
         int, Option(min=1, max=MOST_FRAMES, metavar="N", help="How many frames in all.")
@@ -22,6 +20,9 @@ def frames(
     ] = None,
     threads: Threads = None,
 ) -> None:
-    """Choose varied frames of clips, to label in CVAT or Label Studio."""
+    """Choose varied frames of clips, to label in CVAT or Label Studio.
+
+    Each CLIP is a video, or a folder of its frames.
+    """
     loaded = None if model is None else load(model, threads=threads)
     raise Exit(1 if choose_frames(clips, count, out, loaded) else 0)

@@ -15,6 +15,7 @@ _FEWEST_PICTURES = 15  # a fifth of fewer is too short for a run of frames
 _SHORTEST_CLIP = 5
 _MOST_RUNS = 4
 _LAST_NUMBER = re.compile(r"\d+(?=\D*$)")
+_CHOSEN = re.compile(r".+_frame\d{6,}")
 _COCO_NAME = re.compile(r"(COCO_\w+_)?0{6}\d{6}")
 
 
@@ -43,11 +44,13 @@ def find_clips(paths: Sequence[Path]) -> list[list[int]]:
     singly = [[i] for i in range(len(paths))]
     if len(paths) < _FEWEST_PICTURES or _are_coco_photos(paths):
         return singly
-    names = [(path.parent, source_name(path)) for path in paths]
+    # What `featherpose frames` chose names its clip, whichever round's folder it lies in.
+    folders = [Path() if _CHOSEN.fullmatch(path.stem) else path.parent for path in paths]
+    names = list(zip(folders, map(source_name, paths), strict=True))
     patterns: dict[str, dict[object, list[int]]] = defaultdict(lambda: defaultdict(list))
     for i in sorted(range(len(paths)), key=lambda i: natural_key(Path(*names[i]))):
         pattern = re.sub(r"\d+", "0", str(Path(*names[i])))
-        patterns[pattern][paths[i].parent, clip_name(paths[i])].append(i)
+        patterns[pattern][folders[i], clip_name(paths[i])].append(i)
     clips: list[list[int]] = []
     for pattern_clips in (list(each.values()) for each in patterns.values()):
         short = median(map(len, pattern_clips)) < _SHORTEST_CLIP

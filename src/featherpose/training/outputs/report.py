@@ -193,7 +193,7 @@ def _gallery(data: Dataset, found: Sequence[Poses], pairs: list[metrics.Pair]) -
         both = np.hstack([tile(picture, poses, label.boxes[0]) for poses in (label, guess)])
         content = io.BytesIO()
         Image.fromarray(both).save(content, "JPEG", quality=80)
-        outcome = "nothing was found."
+        outcome = "no pose matches it."
         if len(guess):
             k = int(np.nanargmax(pair.errors))
             pixels = np.linalg.norm(guess.keypoints[0, k] - label.keypoints[0, k])

@@ -73,7 +73,7 @@ def judge(val: Errors, train: Errors, samples: int, run: str) -> Verdict:
         f"Choose more with featherpose frames CLIP --model {run} --out more, correct them, and "
         "train on all the labels."
     )
-    longer = f"Train again with more --minutes, or go on with --from {run} and a new --out."
+    longer = "Train again with more --minutes, and a new --out."
     if val.quality >= _GOOD:
         if len(val.pairs) < _FEW_INSTANCES:
             few = f"It does well, but {len(val.pairs)} held out are too few to tell."

@@ -19,7 +19,7 @@ from featherpose.networks import parts
 from featherpose.networks.dinopose import DinoPoseConfig
 from featherpose.networks.heads import AnchorHead
 from featherpose.options import override
-from featherpose.skeleton import Skeleton
+from featherpose.skeleton import COCO, Skeleton
 from featherpose.training.config.recipe import FRESH, Recipe
 from featherpose.training.config.recipes import FINE_TUNE_TRANSFORMER
 from featherpose.training.outputs.onnx_file import read_weights
@@ -80,7 +80,9 @@ def _poses(data: Dataset) -> tuple[Array, Array]:
 
 
 def _adapted(recipe: Recipe, data: Dataset, other_network: bool) -> Recipe:
-    task = TASKS[recipe.kind]
+    task, every_way = TASKS[recipe.kind], recipe.fit_to_data and _heads_every_way(data)
+    if every_way and None in COCO.find(data.skeleton.names):  # not people, who mostly stand
+        recipe = replace(recipe, tumble=1.0)
     if recipe.start not in FRESH:
         manifest, network = source(recipe)
         if recipe.switches.keys() - parts.ADDABLE.keys() or other_network:
@@ -101,8 +103,7 @@ def _adapted(recipe: Recipe, data: Dataset, other_network: bool) -> Recipe:
         return recipe
     sides = np.concatenate([p.boxes[p.posed, 2:] - p.boxes[p.posed, :2] for p in data.pictures])
     extents = np.concatenate([np.full(p.posed.sum(), max(p.size)) for p in data.pictures])
-    if _heads_every_way(data):
-        recipe, sides = replace(recipe, tumble=1.0), np.maximum(sides, sides[:, ::-1])
+    sides = np.maximum(sides, sides[:, ::-1]) if every_way else sides
     return task.sized_for(recipe, np.maximum(sides, 1), extents)
 
 
