@@ -90,6 +90,23 @@ def test_numbers_that_a_spreadsheet_spoilt_are_named(tmp_path, cells, cause):
     assert cause in said(read(tmp_path), "error")
 
 
+def test_a_mark_that_may_separate_thousands_is_not_guessed(tmp_path):
+    project(tmp_path, TABLE.replace("34.5", '"1,034"').replace("40.25", "40"))
+    with pytest.raises(FeatherposeError, match=r"'1,034' may be a decimal"):
+        read(tmp_path)
+
+
+def test_copies_and_other_formats_in_a_project_are_passed_over(tmp_path):
+    project(tmp_path)
+    stale = tmp_path / "training-datasets" / "iteration-0" / "Unaugmented" / "CollectedData_me.csv"
+    stale.parent.mkdir(parents=True)
+    stale.write_text(TABLE.replace("34.5", "30"))
+    (tmp_path / "converted.slp").touch()
+    assert labels(tmp_path) == CLEAN
+    assert "converted.slp: is of another format" in said(read(tmp_path), "note")
+    assert not said(read(tmp_path), "error")
+
+
 def test_several_animals_get_boxes_with_a_width_though_their_points_are_in_line(tmp_path):
     project(tmp_path, SEVERAL, "skeleton: [[1, 2]]")
     splits = read(tmp_path)

@@ -36,7 +36,11 @@ def is_table(path: Path) -> bool:
 
 def read_project(path: Path, tables: Sequence[Path], faults: Faults) -> list[tuple[str, Dataset]]:
     """Of a table that is there in both forms, the CSV is read."""
-    project = tables[0].absolute().parent.parent.parent
+    # DeepLabCut keeps merged copies of the tables with its training sets.
+    tables = [t for t in tables if t.absolute().parent.parent.name == "labeled-data"] or tables
+    project, *others = dict.fromkeys(table.absolute().parent.parent.parent for table in tables)
+    if others:
+        raise FeatherposeError(f"{path}: holds several DeepLabCut projects. Give one: {project}")
     config = _read_config(project / "config.yaml", faults)
     by_folder: dict[Path, dict[str, Path]] = defaultdict(dict)
     for table in sorted(tables, key=lambda table: table.suffix.lower() != ".csv"):
@@ -90,7 +94,7 @@ def _read_table(path: Path, names: list[str], faults: Faults) -> Iterator[Marked
     width = len(rows[titles.index("coords")][1])
     body = [row for title, row in zip(titles, rows, strict=True) if title not in _LEVELS]
     body = body[titles.index("scorer") :]
-    commas = not any("." in cell for _, row in body for cell in row[first:])
+    commas = _has_decimal_commas(path, [cell for _, row in body for cell in row[first:]])
     unlabelled = 0
     for place, row in body:
         subjects: dict[str, Subject] = defaultdict(Subject)
@@ -140,6 +144,16 @@ def _columns(
         faults.note(path, f"leaving out the points that belong to no animal: {', '.join(unique)}")
         found = {key: pair for key, pair in found.items() if key[0] != "single"}
     return {key: (i, j) if coords[i] == "x" else (j, i) for key, (i, j) in found.items()}
+
+
+def _has_decimal_commas(path: Path, cells: list[str]) -> bool:
+    marked = [cell for cell in cells if "." in cell or "," in cell]
+    if marked and all(re.fullmatch(r"[1-9][.,]\d{3}", cell) for cell in marked):
+        raise FeatherposeError(
+            f"{path}: the mark in {marked[0]!r} may be a decimal one, or separate thousands. Save "
+            "the table with no separators of thousands."
+        )
+    return not any("." in cell for cell in marked)
 
 
 def _number(cell: str, decimal_commas: bool) -> float | None:

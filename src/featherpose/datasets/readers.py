@@ -89,15 +89,21 @@ def read_folder(root: Path, scratch: Scratch, faults: Faults) -> Found:
             found.append((file.split, coco.read_coco(file.path, file.content, faults)))
         elif not coco.is_coco(file.content):
             others.append(file)
-    if not found and (tables := list(filter(deeplabcut.is_table, files))):
-        return deeplabcut.read_project(root, tables, faults)
-    found = found or _read_tools(root, others, faults)
-    if not found and (projects := [file for file in files if file.suffix.lower() == ".slp"]):
-        # Those further down are copies, which SLEAP keeps with its models and predictions.
-        depth = min(len(file.parts) for file in projects)
-        return sleap.read_sleap(
-            root, [f for f in projects if len(f.parts) == depth], scratch(), faults
-        )
+    tables = list(filter(deeplabcut.is_table, files))
+    exports = [file.path for file in others if any(tool.wrote(file.content) for tool in _TOOLS)]
+    projects = [file for file in files if file.suffix.lower() == ".slp"]
+    # Those further down are copies, which SLEAP keeps with its models and predictions.
+    depth = min((len(file.parts) for file in projects), default=0)
+    projects = [file for file in projects if len(file.parts) == depth]
+    for paths, read in (
+        (tables, lambda: deeplabcut.read_project(root, tables, faults)),
+        (exports, lambda: _read_tools(root, others, faults)),
+        (projects, lambda: sleap.read_sleap(root, projects, scratch(), faults)),
+    ):
+        if paths and found:
+            faults.note(paths[0], "is of another format, and is passed over. --extra would add it")
+        elif paths:
+            found = read()
     if found:
         for problem in unreadable:
             faults.warning(root, f"passing over {problem}")
