@@ -156,7 +156,7 @@ def _read_categories(
                 path,
                 "is Label Studio's COCO export, which merges all the animals of a picture into "
                 "one, and writes points in the order of model_index but their names in another. "
-                "Export as JSON, which does neither, and put that file beside the pictures.",
+                "Export as JSON, which does neither, and put that file in place of this one.",
             )
     return (
         replace(skeleton, category_id=first_id) if isinstance(first_id, int) else skeleton

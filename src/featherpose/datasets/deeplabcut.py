@@ -37,8 +37,8 @@ def is_table(path: Path) -> bool:
 def read_project(path: Path, tables: Sequence[Path], faults: Faults) -> list[tuple[str, Dataset]]:
     """Of a table that is there in both forms, the CSV is read."""
     # DeepLabCut keeps merged copies of the tables with its training sets.
-    tables = [t for t in tables if t.absolute().parent.parent.name == "labeled-data"] or tables
-    project, *others = dict.fromkeys(table.absolute().parent.parent.parent for table in tables)
+    tables = [t for t in tables if _folder(t).parent.name == "labeled-data"] or tables
+    project, *others = dict.fromkeys(_folder(table).parent.parent for table in tables)
     if others:
         raise FeatherposeError(f"{path}: holds several DeepLabCut projects. Give one: {project}")
     config = _read_config(project / "config.yaml", faults)
@@ -54,6 +54,10 @@ def read_project(path: Path, tables: Sequence[Path], faults: Faults) -> list[tup
     limbs = config.get("skeleton")
     limbs = [limb for limb in limbs if isinstance(limb, list)] if isinstance(limbs, list) else []
     return to_splits(path, marked, faults, names, limbs)
+
+
+def _folder(table: Path) -> Path:
+    return Path(os.path.abspath(table)).parent
 
 
 def _read_config(path: Path, faults: Faults) -> dict[str, Any]:
@@ -115,8 +119,8 @@ def _read_table(path: Path, names: list[str], faults: Faults) -> Iterator[Marked
             continue
         written = "/".join(filter(None, row[:first]))
         below = "/".join(PureWindowsPath(written).parts[-2:])
-        tried = places_of(below, path.absolute().parent.parent)[:1]
-        tried += places_of(PureWindowsPath(written).name, path.absolute().parent)
+        tried = places_of(below, _folder(path).parent)[:1]
+        tried += places_of(PureWindowsPath(written).name, _folder(path))
         yield Marked(place, list(dict.fromkeys(tried)), list(subjects.values()))
     if unlabelled:
         faults.note(path, f"leaving out {counted(unlabelled, 'picture')} with no labelled point")
