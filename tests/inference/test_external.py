@@ -194,12 +194,13 @@ def test_real_yolo_does_all_that_ours_do(yolo, data, model, walker, cli):
 
 
 def test_a_top_down_export_takes_its_people_from_our_detector(tmp_path, cli, walker):
-    path = export(tmp_path / "halpe.onnx", simcc(26), (192, 256), ["simcc_x", "simcc_y"])
+    path = export(tmp_path / "whole.onnx", simcc(133), (192, 256), ["simcc_x", "simcc_y"])
     assert "1 found" in cli("predict", "--sample", "--model", path, "--format", "openpose").out
     [person] = json.loads((tmp_path / "featherpose-out/sample_keypoints.json").read_text())[
         "people"
     ]
     assert min(person["pose_keypoints_2d"][3 * 19 + 2 :: 3]) > 0  # the feet
+    assert [len(person[f"{part}_keypoints_2d"]) for part in ("face", "hand_right")] == [210, 63]
     frames = featherpose.load(path).track([walker] * 2)
     assert [frame.poses.ids.tolist() for frame in frames] == [[1], [1]]
     assert (

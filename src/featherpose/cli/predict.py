@@ -18,7 +18,7 @@ def predict(
     ),
     format: Annotated[
         list[str] | None,
-        Option(metavar="NAME", help="Also write: csv, angles, coco, openpose, dlc or yolo."),
+        Option(metavar="NAME", help="Also write: csv, angles, coco, openpose, dlc, sleap or yolo."),
     ] = None,
     sample: Annotated[bool, Option("--sample", help="Use the photo that ships with us.")] = False,
     min_score: Annotated[

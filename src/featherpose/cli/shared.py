@@ -14,7 +14,7 @@ ModelName = Annotated[
     str,
     Option(metavar="NAME", help="A bundled model's name, a run, a model's folder or an ONNX file."),
 ]
-Data = Annotated[Path, Option(metavar="PATH", help="A dataset: a folder, a YAML, a JSON or a zip.")]
+Data = Annotated[Path, Option(metavar="PATH", help="A dataset: a folder, a label file or a zip.")]
 Threads = Annotated[
     int | None, Option(min=1, metavar="N", help="CPU threads. By default, the usable cores.")
 ]

@@ -11,6 +11,7 @@ from featherpose.formats.people import MOST_PEOPLE, longest_seen
 from featherpose.formats.results import Results
 from featherpose.formats.table import person_ids
 from featherpose.geometry import Array
+from featherpose.named_skeletons import WHOLE_BODY
 from featherpose.poses import KEYPOINT_THRESHOLD, Poses, rounded
 from featherpose.progress import say
 from featherpose.skeleton import Skeleton
@@ -33,9 +34,13 @@ BODY_25 = (
     *(f"{side}_{part}" for side in ("left", "right") for part in _FOOT),
 )
 _MIDPOINTS = {"neck": ("left_shoulder", "right_shoulder"), "mid_hip": ("left_hip", "right_hip")}
-_UNUSED = [f"{part}_keypoints_2d" for part in ("face", "hand_left", "hand_right")] + [
-    f"{part}_keypoints_3d" for part in ("pose", "face", "hand_left", "hand_right")
-]
+_PARTS = {
+    "pose": BODY_25,
+    "face": (*WHOLE_BODY.names[23:91], "right_pupil", "left_pupil"),
+    "hand_left": WHOLE_BODY.names[91:112],
+    "hand_right": WHOLE_BODY.names[112:],
+}
+Person = dict[str, Array]  # each part that the skeleton has
 
 
 def check(skeleton: Skeleton) -> None:
@@ -59,7 +64,8 @@ def write(path: Path, results: Results, people: Sequence[int] = ()) -> None:
             f"{path}: with {len(ids):,} tracks, people do not keep their place in the list. For "
             f"Pose2Sim, choose up to {MOST_PEOPLE} with --person."
         )
-    chosen, absent = set(ids), np.zeros((len(BODY_25), 3))
+    chosen, parts = set(ids), _parts(results.skeleton)
+    absent = {part: np.zeros((len(names), 3)) for part, names in parts.items()}
     for frame in results:
         bodies = dict(zip(person_ids(frame), _bodies(frame.poses), strict=True))
         listed = sorted(chosen.intersection(bodies))
@@ -69,9 +75,22 @@ def write(path: Path, results: Results, people: Sequence[int] = ()) -> None:
         _write_frame(path / name, [(id, bodies.get(id, absent)) for id in listed])
 
 
-def _bodies(poses: Poses) -> Array:
-    body = np.zeros((len(poses), len(BODY_25), 3))
-    for slot, (name, own) in enumerate(zip(BODY_25, poses.skeleton.find(BODY_25), strict=True)):
+def _bodies(poses: Poses) -> list[Person]:
+    parts = {part: _points(poses, names) for part, names in _parts(poses.skeleton).items()}
+    return [{part: points[i] for part, points in parts.items()} for i in range(len(poses))]
+
+
+def _parts(skeleton: Skeleton) -> dict[str, tuple[str, ...]]:
+    return {
+        part: names
+        for part, names in _PARTS.items()
+        if part == "pose" or skeleton.find(names[:1]) != [None]
+    }
+
+
+def _points(poses: Poses, names: tuple[str, ...]) -> Array:
+    body = np.zeros((len(poses), len(names), 3))
+    for slot, (name, own) in enumerate(zip(names, poses.skeleton.find(names), strict=True)):
         found = [own] if own is not None else poses.skeleton.find(_MIDPOINTS.get(name, [name]))
         points = [i for i in found if i is not None]
         if len(points) == len(found):
@@ -81,10 +100,11 @@ def _bodies(poses: Poses) -> Array:
     return body
 
 
-def _write_frame(path: Path, bodies: list[tuple[int, Array]]) -> None:
+def _write_frame(path: Path, bodies: list[tuple[int, Person]]) -> None:
     people: list[object] = [
-        {"person_id": [id], "pose_keypoints_2d": rounded(person.ravel(), 3)}
-        | {key: [] for key in _UNUSED}
+        {"person_id": [id]}
+        | {f"{part}_keypoints_{axes}d": [] for axes in (2, 3) for part in _PARTS}
+        | {f"{part}_keypoints_2d": rounded(points.ravel(), 3) for part, points in person.items()}
         for id, person in bodies
     ]
     write_json(path, {"version": 1.3, "people": people})

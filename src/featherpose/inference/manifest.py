@@ -118,6 +118,10 @@ def locate(model: PathLike) -> Path:
         return path / FILE_NAME
     if (path / "settings.json").is_file():
         raise FeatherposeError(f"{path}: this run has not finished. Go on with: train --resume")
+    if path.suffix.lower() == ".onnx" and path.is_file():
+        raise FeatherposeError(
+            f"{model}: an ONNX file alone can predict and teach, but not be trained"
+        )
     if advice := _NOT_ONNX.get(path.suffix.lower()):
         raise FeatherposeError(f"{model}: {advice.format(name=path.name)}")
     raise FeatherposeError(

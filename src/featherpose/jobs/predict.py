@@ -61,7 +61,7 @@ def predict(
         loaded.threshold(min_score, max_people),
         max_people,
         check_size(size),
-        picture_formats=tuple(sorted(wanted - {"json", "coco", "dlc"})),
+        picture_formats=tuple(sorted(wanted - {"json", "coco", "dlc", "sleap"})),
         clip_formats=tuple(
             sorted(wanted - {"json", "csv"} | ({"angles"} if has_angles else set()))
         ),
@@ -90,6 +90,7 @@ def predict(
         items = plan(sources, out, loaded, settings, track or fps is not None, fail)
     for_clips = {
         "--format dlc": "dlc" in wanted,
+        "--format sleap": "sleap" in wanted,
         "--show": show,
         "--start": start is not None,
         "--end": end is not None,

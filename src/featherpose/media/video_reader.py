@@ -1,5 +1,6 @@
 """Decoding a video file, or a part of it, and accounting for every frame that is lost."""
 
+import os
 from collections import deque
 from collections.abc import Callable, Iterator
 from itertools import chain, islice
@@ -181,13 +182,14 @@ class _Packets:
     def cut_off(self, errors: bool) -> list[str]:
         """What the header promises beyond the packets, once all have been read."""
         stream, period = self.stream, self.timeline.period
+        size = os.path.getsize(self.container.name)
         if stream.frames > self._count and stream.time_base:
             # Trimmed clips hide frames on purpose, so the count alone proves nothing.
             ticks = stream.frames if self._format == "avi" else stream.duration or 0
             end = float(video_file.start_time(stream) + ticks * stream.time_base)
             if end - self._video_end > 1.5 * period or (errors and self._format != "avi"):
                 return [f"it is cut off, and lacks {counted(stream.frames - self._count, 'frame')}"]
-        elif self._format == "mpegts" and all(self.container.size % n for n in _TS_PACKETS):
+        elif self._format == "mpegts" and all(size % n for n in _TS_PACKETS):
             return ["it is cut off, in the middle of a packet"]
         elif not stream.frames and not self.bare:
             missing = (self.container.duration or 0) / av.time_base - self._end

@@ -106,9 +106,8 @@ def train(
             fresh = not checkpoint_path(run, name).exists()
             if not earlier:
                 each = init.resolve(each, labelled, changes or {})
-            elif fresh and each.start not in FRESH and init.source(each)[1].network != each.network:
-                # A later release has bundled another network under that name.
-                each = init.with_source_architecture(replace(each, switches={}))
+            elif fresh and each.start not in FRESH:
+                each = init.as_now_bundled(each)
             plan[name] = distillation.choose_distil(
                 each, model, skeleton, ranks.device.type == "cuda"
             )

@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,13 @@ from torch import Tensor, nn
 from featherpose.datasets.dataset import ABSENT, Dataset
 from featherpose.errors import FeatherposeError
 from featherpose.geometry import Array
-from featherpose.inference.manifest import Manifest, NetworkManifest, bundled_names, locate
+from featherpose.inference.manifest import (
+    Manifest,
+    NetworkManifest,
+    bundled_manifest,
+    bundled_names,
+    locate,
+)
 from featherpose.inference.orientation import Orientation
 from featherpose.networks import parts
 from featherpose.networks.dinopose import DinoPoseConfig
@@ -31,11 +38,24 @@ _MOST_POSES = 500
 _ACROSS = 0.2  # the share of bodies that may lie over 45 degrees from the usual axis
 
 
-def source(recipe: Recipe) -> tuple[Manifest, NetworkManifest]:
-    manifest = Manifest.read(locate(recipe.start))
+def source(recipe: Recipe) -> tuple[Manifest, NetworkManifest, Path]:
+    """The model that is fine-tuned, its network of this kind, and that network's file."""
+    # The default one-stage network is a model of its own.
+    one_stage = (recipe.start, recipe.kind) == ("default", "one-stage")
+    path = bundled_manifest("one-stage") if one_stage else locate(recipe.start)
+    manifest = Manifest.read(path)
     if recipe.kind not in manifest.networks:
         raise FeatherposeError(f"{recipe.start}: has no {recipe.kind} network to start from")
-    return manifest, manifest.networks[recipe.kind]
+    network = manifest.networks[recipe.kind]
+    return manifest, network, path.parent / network.file
+
+
+def as_now_bundled(recipe: Recipe) -> Recipe:
+    """A stored recipe that has yet to begin, though its start may have changed since."""
+    network = source(recipe)[1]
+    if network.network != recipe.network:
+        return with_source_architecture(replace(recipe, switches={}))
+    return replace(recipe, switches=network.switches | recipe.switches)
 
 
 def resolve(recipe: Recipe, data: Dataset, changes: Mapping[str, Any]) -> Recipe:
@@ -84,7 +104,7 @@ def _adapted(recipe: Recipe, data: Dataset, other_network: bool) -> Recipe:
     if every_way and None in COCO.find(data.skeleton.names):  # not people, who mostly stand
         recipe = replace(recipe, tumble=1.0)
     if recipe.start not in FRESH:
-        manifest, network = source(recipe)
+        manifest, network, _ = source(recipe)
         if recipe.switches.keys() - parts.ADDABLE.keys() or other_network:
             raise FeatherposeError(
                 "Fine-tuning keeps its model's network and switches, except for `depths` and "
@@ -114,8 +134,7 @@ def build(recipe: Recipe, skeleton: Skeleton, seed: int, weights: bool) -> nn.Mo
     network = recipe.config.build(len(skeleton), weights and recipe.start in FRESH[1:])
     TASKS[recipe.kind].initialise(network, recipe, len(skeleton))
     if weights and recipe.start not in FRESH:
-        manifest, stored = source(recipe)
-        path = locate(recipe.start).parent / stored.file
+        manifest, _, path = source(recipe)
         old = read_weights(path) if path.suffix == ".onnx" else {}
         addable = tuple(f"{part}." for part in (*parts.ADDABLE.values(), parts.SCORE))
         if any(n not in old and not n.startswith(addable) for n, _ in network.named_parameters()):
