@@ -96,7 +96,7 @@ def smoothing(model: Model, path: Path) -> None:
     above 0.1 body lengths.
     """
     tracks = defaultdict(list)
-    for frame in model.track(path):
+    for frame in model.track(path, every_frame=True):
         for smooth, raw in zip(frame.poses, frame.raw, strict=True):
             length = (raw.boxes[0, 2:] - raw.boxes[0, :2]).max()
             sure = np.where(raw.keypoint_scores[0, :, None] >= 0.3, 1, np.nan)
@@ -125,6 +125,26 @@ def smoothing(model: Model, path: Path) -> None:
     )
 
 
+def interpolation(model: Model, path: Path) -> None:
+    """How far sure points lie from where `every_frame` puts them, in percent of a body's length."""
+    errors = []
+    tracked = (model.track(path, every_frame=x) for x in (False, True))
+    for sparse, dense in ((a.raw, b.raw) for a, b in zip(*tracked, strict=True)):
+        overlap = box_iou(sparse.boxes, dense.boxes)
+        for i, j in np.argwhere(overlap > 0.7):
+            sure = np.minimum(sparse.keypoint_scores[i], dense.keypoint_scores[j]) >= 0.6
+            either = dense.keypoints[j], dense.keypoints[j, dense.skeleton.flip_order]
+            distances = np.linalg.norm(either - sparse.keypoints[i], axis=2).min(0)
+            errors += (
+                100 * distances[sure] / np.ptp(dense.boxes[j].reshape(2, 2), 0).max()
+            ).tolist()
+    print(
+        "{}: median {:.1f}%, 19 in 20 within {:.1f}%".format(
+            path, *np.quantile(errors, (0.5, 0.95))
+        )
+    )
+
+
 if __name__ == "__main__":
     videos, model = Path(sys.argv[1]), featherpose.load(*sys.argv[2:])
     for name, (clip, fps) in SEQUENCES.items():
@@ -140,3 +160,5 @@ if __name__ == "__main__":
         sides(model, videos / name)
     for name in ("signing.mkv", "one-by-one.mp4"):
         smoothing(model, videos / name)
+    for name in ("push-ups.mp4", "mot16-09/clip.mp4", "signing.mkv"):
+        interpolation(model, videos / name)
