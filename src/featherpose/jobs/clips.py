@@ -65,12 +65,17 @@ class _Files:
             )
             stack.callback(self._video.close)
 
-    def write(self, frame: Frame, drawn: Array) -> None:
+    def write(self, frame: Frame) -> None:
         self._lines.write(frame_line(frame))
         csv.writer(self._table).writerows(table.rows(frame))
         self._table.flush()
         if self._video:
-            self._video.write(drawn, frame.time * self._slowed)
+            self._video.write(_drawn(frame), frame.time * self._slowed)
+
+
+def _drawn(frame: Frame) -> Array:
+    assert frame.image is not None
+    return draw(frame.image, frame.poses)
 
 
 def predict_clip(model: Model, settings: Settings, item: Item, show: bool, watched: bool) -> str:
@@ -102,16 +107,12 @@ def predict_clip(model: Model, settings: Settings, item: Item, show: bool, watch
                 write = _behind(stack, files.write)
                 tracked = track_clip(tracker, chain([first], frames), live, settings.every_frame)
                 for frame in tracked:
-                    drawn = frame.image
-                    assert drawn is not None
-                    if settings.draw or window:
-                        drawn = draw(drawn, frame.poses)
-                    write(frame, drawn)
+                    write(frame)
                     count += 1
                     ids.update(table.person_ids(frame))
                     report(frame.index + 1, counted(count, "frame"))
                     if window:
-                        window.show(drawn)
+                        window.show(_drawn(frame))
                     if interrupted.is_set() or (window and not window.open):
                         raise KeyboardInterrupt
         except (FeatherposeError, KeyboardInterrupt) as stop:
@@ -133,9 +134,7 @@ def _ahead(values: Iterator[Value], early: bool) -> Generator[Value, None, None]
         yield from takewhile(lambda value: value is not None, coming)
 
 
-def _behind(
-    stack: ExitStack, write: Callable[[Frame, Array], None]
-) -> Callable[[Frame, Array], None]:
+def _behind(stack: ExitStack, write: Callable[[Frame], None]) -> Callable[[Frame], None]:
     """Write frames while the next are predicted. Ctrl-C cannot land in the middle of a write."""
     pending: deque[Future[None]] = deque()
 
@@ -143,14 +142,14 @@ def _behind(
         while len(pending) > most:
             pending.popleft().result()
 
-    def after(earlier: Future[None] | None, frame: Frame, drawn: Array) -> None:
+    def after(earlier: Future[None] | None, frame: Frame) -> None:
         if earlier:
             earlier.result()  # nothing is written after a write that failed
-        write(frame, drawn)
+        write(frame)
 
-    def submit(frame: Frame, drawn: Array) -> None:
+    def submit(frame: Frame) -> None:
         wait(_QUEUE)
-        pending.append(pool.submit(after, pending[-1] if pending else None, frame, drawn))
+        pending.append(pool.submit(after, pending[-1] if pending else None, frame))
 
     pool = stack.enter_context(ThreadPoolExecutor(1))
     stack.callback(wait)
