@@ -86,7 +86,8 @@ def test_people_come_best_first_from_one_batch(walker):
     assert len(batches) == 1
     assert sorted(poses.keypoints[:, 5, 0] // 240) == [0, 1, 2]
     assert (np.diff(poses.scores) <= 0).all()
-    np.testing.assert_array_equal(model(group, max_people=1).keypoints, poses[0].keypoints)
+    with pytest.warns(UserWarning, match="max_people"):
+        np.testing.assert_array_equal(model(group, max_people=1).keypoints, poses[0].keypoints)
     assert len(model(group, min_score=1)) == 0
 
 

@@ -1,7 +1,7 @@
 """Prepare, run and decode for a network that finds people's boxes."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -14,6 +14,9 @@ from featherpose.inference.runtime import Session
 from featherpose.inference.search import View
 from featherpose.media.warp import warp
 from featherpose.skeleton import COCO, Skeleton
+
+Decode = Callable[[list[Array], Array, Array], list[Array]]
+"""Takes the graph's outputs, the chosen rows, and the way back to the picture."""
 
 _MOST_CANDIDATES = 3000  # in one view
 _TILE = 1024, 1024  # the largest input, which bounds memory
@@ -46,13 +49,19 @@ class BoxDetector:
     def detect(
         self, image: Array, size: Size, views: Sequence[View], min_score: float, most: int
     ) -> Detections:
-        return Detections(*self._search(image, size, views, min_score, most)[:2])
+        return Detections(*self._search(image, size, views, min_score, most, lambda *_: []))
 
     def _search(
-        self, image: Array, size: Size, views: Sequence[View], min_score: float, most: int
+        self,
+        image: Array,
+        size: Size,
+        views: Sequence[View],
+        min_score: float,
+        most: int,
+        decode: Decode,
     ) -> list[Array]:
-        """The boxes, the scores and whatever else `_decode` gives, for everybody once."""
-        looks = [self._look(image, size, view, min_score, most) for view in views]
+        """The boxes, the scores and whatever else `decode` gives, for everybody once."""
+        looks = [self._look(image, size, view, min_score, most, decode) for view in views]
         if len(looks) == 1:
             return looks[0]
         found = [np.concatenate(parts) for parts in zip(*looks, strict=True)]
@@ -62,7 +71,7 @@ class BoxDetector:
         return [values[order[kept]] for values in found]
 
     def _look(
-        self, image: Array, size: Size, view: View, min_score: float, most: int
+        self, image: Array, size: Size, view: View, min_score: float, most: int, decode: Decode
     ) -> list[Array]:
         matrix, canvas, back = self._letterbox(view)
         outputs = [x[0] for x in self.session(warp(image, matrix, canvas, size)[None])]
@@ -75,13 +84,9 @@ class BoxDetector:
             rows, boxes = rows[own], boxes[own]
         kept = geometry.box_nms(boxes, self.nms_iou, most)
         boxes = geometry.clip_boxes(boxes[kept], geometry.frame_box(size))
-        return [boxes, scores[rows[kept]], *self._decode(outputs, rows[kept], back)]
+        return [boxes, scores[rows[kept]], *decode(outputs, rows[kept], back)]
 
     def _letterbox(self, view: View) -> tuple[Array, Size, Array]:
         """The way onto the canvas, its size, and the way back."""
         matrix, canvas = geometry.letterbox(view.region, view.scale, self.manifest.stride)
         return matrix, canvas, geometry.invert(matrix)
-
-    def _decode(self, outputs: list[Array], rows: Array, back: Array) -> list[Array]:
-        """What the graph says of the chosen candidates, besides their boxes and scores."""
-        return []

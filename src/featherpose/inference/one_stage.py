@@ -20,7 +20,8 @@ class OneStage(BoxDetector):
     def __call__(
         self, image: Array, size: Size, views: Sequence[View], min_score: float, most: int
     ) -> Poses:
-        boxes, scores, points, point_scores = self._search(image, size, views, min_score, most)
+        found = self._search(image, size, views, min_score, most, self._decode)
+        boxes, scores, points, point_scores = found
         return Poses(points, point_scores, boxes, self._score(scores, point_scores), self.skeleton)
 
     def _decode(self, outputs: list[Array], rows: Array, back: Array) -> list[Array]:
