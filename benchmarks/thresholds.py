@@ -19,7 +19,7 @@ arguments = scoring_parser(__doc__).parse_args()
 model = featherpose.load(arguments.model, threads=arguments.threads)
 with open_dataset(arguments.data) as splits:
     data = splits.named(arguments.split)
-    found = protocols.predict_all(model.pipeline, data, min_score=0.1)
+    found = protocols.predict_all(model.pipeline, data, min_score=0.15)
 
 nobody = np.array([len(p.boxes) == 0 for p in data.pictures])
 one = np.array(
@@ -32,7 +32,7 @@ one = np.array(
 )
 print(f"{data.name}: {one.sum()} pictures of one clear person, {nobody.sum()} of nobody")
 print("threshold  exactly one  nobody  people found (OKS 0.5)")
-for threshold in sorted({0.1, 0.15, 0.2, 0.25, 0.3, 0.35, 0.4, model.manifest.min_score}):
+for threshold in sorted({0.15, 0.2, 0.25, 0.3, 0.35, 0.4, 0.45, model.manifest.min_score}):
     kept = [poses[poses.scores >= threshold] for poses in found]
     counts = np.array([len(poses) for poses in kept])
     recall = np.mean(

@@ -8,6 +8,7 @@ from helpers import figures
 
 from featherpose import COCO, FeatherposeError, Poses, geometry
 from featherpose.inference import search
+from featherpose.inference.pipeline import Pipeline
 from featherpose.inference.protocols import Detections
 from featherpose.tracking.clip import track_clip
 from featherpose.tracking.smoothing import OneEuro
@@ -17,9 +18,10 @@ SHIRTS = [(200, 30, 30), (30, 30, 200), (30, 200, 30)]
 
 
 class Networks:
-    estimator = True
+    estimator, box_power = True, 1.0
+    least_box_score = Pipeline.least_box_score
 
-    def views(self, size):
+    def views(self, size, least_side):
         return search.plan(size, 1, 1, size, fixed=False)
 
 
@@ -124,7 +126,7 @@ def test_priors_steer_the_top_down_network_in_the_pictures_own_pixels(model):
 
     def torn(crops):
         maps = model.pipeline.estimator.codec.encode(places, crops.shape[2:0:-1]).sum(0)
-        return [np.tile(np.log(maps), (len(crops), 17, 1, 1))]
+        return [np.tile(np.log(maps), (len(crops), 17, 1, 1)), np.ones(len(crops))]
 
     pipeline, people = model.pipeline.wrapped(lambda *_: torn), figures((100, 20), (300, 20))
     network = pipeline.estimator.manifest

@@ -23,6 +23,11 @@ _TILE = 1024, 1024  # the largest input, which bounds memory
 _LOOSER = 0.2  # by how much less two views' boxes of one person may overlap
 
 
+def finds_people(skeleton: Skeleton) -> bool:
+    """A model of anything else has learnt its subjects at the scale of its own pictures."""
+    return None not in skeleton.find(COCO.names[5:])
+
+
 class BoxDetector:
     """The graph's first two outputs are boxes and scores."""
 
@@ -32,8 +37,7 @@ class BoxDetector:
 
     def __init__(self, manifest: NetworkManifest, skeleton: Skeleton, session: Session) -> None:
         self.manifest, self.skeleton, self.session = manifest, skeleton, session
-        # A model of anything else has learnt its subjects at the scale of its own pictures.
-        self._finds_people = None not in skeleton.find(COCO.names[5:])
+        self._finds_people = finds_people(skeleton)
 
     def fits(self, shapes: list[tuple[int, ...]]) -> bool:
         """Whether outputs of these shapes are what the manifest describes."""

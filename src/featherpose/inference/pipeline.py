@@ -10,7 +10,7 @@ import numpy as np
 
 from featherpose.errors import FeatherposeError
 from featherpose.geometry import Array, Size
-from featherpose.inference.detector import BoxDetector
+from featherpose.inference.detector import BoxDetector, finds_people
 from featherpose.inference.manifest import Manifest
 from featherpose.inference.one_stage import OneStage
 from featherpose.inference.protocols import Detections, Detector, PoseEstimator
@@ -24,7 +24,7 @@ Builder = Callable[[Session], Any]
 """Puts a stage around its network."""
 
 _STAGES: dict[str, Any] = {"detector": BoxDetector, "one-stage": OneStage, "top-down": TopDown}
-_WEAK_BOX = 0.35
+_WEAK_BOX, _HOPELESS_BOX = 0.35, 0.05
 _LEAST_CANDIDATES = 30  # so that asking for fewer people does not change who comes first
 
 
@@ -77,9 +77,13 @@ class Pipeline:
         other._side = side
         return other
 
-    def views(self, size: Size) -> list[View]:
+    def views(self, size: Size, least_side: int = 0) -> list[View]:
         """What a search of a picture looks at. The first view shows all of it."""
-        return self._searcher.views(size, self._side)
+        views = self._searcher.views(size, self._side)
+        coarse = views[-1].scale * max(size) < least_side - 0.5
+        if coarse and not self._side and finds_people(self.manifest.skeleton):
+            return self._searcher.views(size, least_side)
+        return views
 
     def detect(
         self,
@@ -113,6 +117,18 @@ class Pipeline:
             )
         return self.estimator.estimate(image, size, detections, flip_test, prior)
 
+    @property
+    def box_power(self) -> float:
+        return self.estimator.box_power if self.estimator else 1.0
+
+    def least_box_score(self, min_score: float) -> float:
+        """What a box must score for its points to be worth placing.
+
+        A weak box holds a weak pose, which nearly always scores under 0.6.
+        """
+        sure, likely = (x ** (1 / self.box_power) for x in (min_score, min_score / 0.6))
+        return max(sure, min(likely, _WEAK_BOX), min(min_score, _HOPELESS_BOX))
+
     def __call__(
         self,
         image: Array,
@@ -126,18 +142,10 @@ class Pipeline:
         if self.one_stage and not (self.estimator or flip_test):
             poses = self.one_stage(image, size, views, min_score, candidates)
         else:
-            found = self.detect(image, size, least_box_score(min_score), candidates, views)
+            found = self.detect(image, size, self.least_box_score(min_score), candidates, views)
             poses = self.estimate(image, size, found, flip_test)
         return poses[oks_nms(poses, min_score)[:most]]
 
 
 def crowd_note(most: int) -> str:
     return f"More people were found than max_people keeps, which is {most}."
-
-
-def least_box_score(min_score: float) -> float:
-    """What a box must score for its points to be worth placing.
-
-    A weak box holds weak points, which nearly always leave it under 0.7 of its score.
-    """
-    return max(min_score, min(min_score / 0.7, _WEAK_BOX))

@@ -30,6 +30,9 @@ class Detector(Protocol):
 
 
 class PoseEstimator(Protocol):
+    box_power: float
+    """A person's score is their pose's, times their box's to this power."""
+
     def estimate(
         self,
         image: Array,

@@ -42,6 +42,8 @@ class TopDown:
         """Another project's network brings its own `codec` and `cropper`."""
         self.manifest, self.skeleton, self.session = manifest, skeleton, session
         self.codec, self.orientation = codec or CODECS[manifest.codec], Orientation(skeleton)
+        # A learned score already says much of what the box's does.
+        self.box_power = 0.5 if manifest.learned_score else 1.0
         self.cropper = cropper or Cropper(manifest.size, manifest.padding)
 
     def fits(self, shapes: list[tuple[int, ...]]) -> bool:
@@ -71,7 +73,9 @@ class TopDown:
             if self.manifest.upright:
                 self._retry_upright(look, rows, found)
             points[rows], point_scores[rows], pose_scores[rows] = found
-        return Poses(points, point_scores, boxes, scores * pose_scores, self.skeleton)
+        return Poses(
+            points, point_scores, boxes, scores**self.box_power * pose_scores, self.skeleton
+        )
 
     def on_crops(
         self, crops: Array, matrices: Sequence[Array], flip_test: bool, prior: Poses | None = None

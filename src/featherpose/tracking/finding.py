@@ -7,7 +7,7 @@ import numpy as np
 
 from featherpose import geometry
 from featherpose.geometry import Array, Size
-from featherpose.inference.pipeline import Pipeline, least_box_score
+from featherpose.inference.pipeline import Pipeline
 from featherpose.inference.protocols import Detections
 from featherpose.inference.scoring import SAME_PERSON, oks_nms, pairwise_oks
 from featherpose.poses import Poses
@@ -16,9 +16,10 @@ from featherpose.tracking.schedule import Schedule
 from featherpose.tracking.track import Track, carried_boxes
 
 _SOUGHT_SECONDS = 0.7  # for how long somebody who is missing in the open is sought
+_SIDE = 384  # the least for a search. It is seldom made, so it can be finer than a picture's
 _MOST_CLOSE_UPS = 2  # in one frame
-_KEEP = 0.4  # a known person is kept down to this share of the score that a new one needs
-_UNCONFIRMED = 0.5  # what is left of a detection score after a search that finds no box
+_KEEP = 0.6  # a known person is kept down to this share of the score that a new one needs
+_UNCONFIRMED = 0.5  # what is left of a person's score after a search that finds no box
 _SAME_BOX = 0.4  # the IoU from which a box is taken for a known person's
 _PRIOR_SECONDS = 0.3  # how fast the last frame's points lose their say
 
@@ -38,7 +39,7 @@ class Finder:
         """The distinct people in a frame, best first, and the detection score behind each."""
         size = _size(image)
         if size != self._schedule.size:
-            self._schedule = Schedule(size, self._pipeline.views(size))
+            self._schedule = Schedule(size, self._pipeline.views(size, self.has_estimator * _SIDE))
         schedule, present = self._schedule, np.array([not track.missed for track in tracks], bool)
         if not self.has_estimator:
             views = schedule.take(time, period, expected.boxes[present], whole=True)
@@ -62,7 +63,9 @@ class Finder:
         searched = np.any([view.owns(expected.boxes) for view in views], 0)
         # A weak box matters only if it may be somebody whom we know.
         known = _best_iou(found.boxes, expected.boxes) > 0.3
-        found = found.take(known | (found.scores >= least_box_score(self._min_score)))
+        found = found.take(
+            known | (found.scores >= self._pipeline.least_box_score(self._min_score))
+        )
         sought &= searched & (
             _best_iou(expected.boxes, found.boxes[found.scores >= self._min_score]) < _SAME_BOX
         )
@@ -73,7 +76,8 @@ class Finder:
             found = _joined(found, near)
         missed = present & (_best_iou(expected.boxes, found.boxes) < _SAME_BOX)
         for row in np.flatnonzero(missed & searched):
-            scores[row] = tracks[row].detection_score = _UNCONFIRMED * scores[row]
+            scores[row] *= _UNCONFIRMED ** (1 / self._pipeline.box_power)
+            tracks[row].detection_score = scores[row]
         carried = Detections(expected.boxes, scores).take(missed)
         prior = Poses.join([prior[missed], _prior_for(found, prior[present])])
         return self._estimate(image, _joined(carried, found), prior, expected[missed])

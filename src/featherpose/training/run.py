@@ -35,6 +35,9 @@ def model_folders(run: Path, recipes: Sequence[Recipe]) -> dict[str, Path]:
     return {recipe.kind: run for recipe in recipes}
 
 
+_INHERITED = "teacher", "model_labelled_images"  # since they bear on the terms of the weights
+
+
 @dataclass(frozen=True)
 class Run:
     folder: Path
@@ -107,6 +110,7 @@ class Run:
             training["earlier_samples"] = before.get("samples", 0) + before.get(
                 "earlier_samples", 0
             )
+            training |= {key: before[key] for key in _INHERITED if key in before}
         if self.request.teacher:
             training["teacher"] = Path(self.request.teacher).name
         if photos:

@@ -20,7 +20,7 @@ USUAL_SIZE = 192, 256
 
 _SAMPLING = Sampling(fill=(0, 0, 0), shrink=2.0)  # they have learnt from crops that alias a little
 _SAMPLE_BOX = np.array([172.0, 88, 465, 479])
-_SURE_PEAK = 0.9
+_SURE_PEAK, _MIN_SCORE = 0.9, 0.25
 
 
 def sample_crop(size: Size) -> Array:
@@ -41,7 +41,9 @@ def top_down(export: Export, name: str, size: Size, run: Session, codec: Decoder
     network = NetworkManifest(export.path.name, name, size=size, codec="external")
     skeleton = by_count(maps.shape[1], str(export.path))
     build = partial(TopDown, network, skeleton, codec=codec, cropper=_cropper(size))
-    return Recognised("top-down", network, skeleton, lambda x: [gain * run(x)[0]], build)
+    return Recognised(
+        "top-down", network, skeleton, lambda x: [gain * run(x)[0]], build, _MIN_SCORE
+    )
 
 
 def _cropper(size: Size) -> Cropper:

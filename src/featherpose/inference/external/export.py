@@ -27,7 +27,7 @@ class Recognised(NamedTuple):
     skeleton: Skeleton
     session: Session  # with the input and the outputs of our own networks of this kind
     build: Callable[[Session], Any]
-    min_score: float | None = None  # its makers' default
+    min_score: float
 
 
 class Export:

@@ -36,7 +36,7 @@ def open_export(path: Path, runtime: Runtime) -> tuple[Pipeline, list[Path]]:
         else:
             sessions["detector"] = runtime.open(files[1])
             builders["detector"] = partial(BoxDetector, detector, ours.skeleton)
-    manifest = Manifest(found.skeleton, networks, found.min_score or ours.min_score, terms=_TERMS)
+    manifest = Manifest(found.skeleton, networks, found.min_score, terms=_TERMS)
     return Pipeline(manifest, sessions, builders), files
 
 

@@ -59,6 +59,7 @@ class Recipe:
     hidden_score: float = _only(_WITH_POINTS, 0.7)  # what a labelled but hidden point should score
     codec: str = _only(_TOP_DOWN, "softmax")
     learned_score: bool = _only(_TOP_DOWN, False)  # also learn each pose's OKS; softmax codec only
+    score_only: bool = _only(_TOP_DOWN, False)  # train that score, and leave the rest as it is
     # What a teacher gives: labels, made once, or also its heatmaps of every augmented crop.
     distil: Literal["auto", "labels", "heatmaps"] = _only(_TOP_DOWN, "auto")
 
@@ -102,7 +103,7 @@ class Recipe:
         if not getattr(self.config, "backbone", None):
             names -= {"freeze", "freeze_depthwise", "drop_path", "layer_decay"}
         if self.codec != "softmax":
-            names -= {"hidden_score", "learned_score"}
+            names -= {"hidden_score", "learned_score", "score_only"}
         return names
 
 

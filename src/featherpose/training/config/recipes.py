@@ -200,6 +200,22 @@ RECIPES: dict[str, tuple[Recipe, ...]] = {
             freeze_depthwise=False,
         ),
     ),
+    "bundled-score": (
+        replace(
+            _BUNDLED_BDENET,
+            network="pyramid-mobile",
+            start="default",
+            size=(160, 192),
+            score_only=True,
+            batch=32,
+            optimiser="adamw",
+            rate=6e-3,
+            warmup_steps=20,
+            ema=0.98,
+            tumble=0.02,
+            nobody=0.06,
+        ),
+    ),
     "bundled-one-stage": (
         replace(
             _BUNDLED_GHOSTPOSE,
@@ -267,6 +283,8 @@ def _checked(recipe: Recipe) -> Recipe:
         raise FeatherposeError("batch must be 2 or more, and epochs and rate above 0.")
     if not 0 < recipe.test_padding <= MOST_PADDING:
         raise FeatherposeError(f"test_padding must be above 0, and at most {MOST_PADDING}.")
+    if recipe.score_only and not recipe.learned_score:
+        raise FeatherposeError("score_only needs learned_score.")
     if recipe.codec not in CODECS:
         raise unknown("codec", recipe.codec, CODECS)
     return replace(recipe, learned_score=recipe.learned_score and recipe.codec == "softmax")

@@ -17,7 +17,6 @@ from featherpose.geometry import Array
 from featherpose.inference.manifest import (
     Manifest,
     NetworkManifest,
-    bundled_manifest,
     bundled_names,
     locate,
 )
@@ -40,9 +39,7 @@ _ACROSS = 0.2  # the share of bodies that may lie over 45 degrees from the usual
 
 def source(recipe: Recipe) -> tuple[Manifest, NetworkManifest, Path]:
     """The model that is fine-tuned, its network of this kind, and that network's file."""
-    # The default one-stage network is a model of its own.
-    one_stage = (recipe.start, recipe.kind) == ("default", "one-stage")
-    path = bundled_manifest("one-stage") if one_stage else locate(recipe.start)
+    path = locate(recipe.start)
     manifest = Manifest.read(path)
     if recipe.kind not in manifest.networks:
         raise FeatherposeError(f"{recipe.start}: has no {recipe.kind} network to start from")
@@ -72,7 +69,8 @@ def resolve(recipe: Recipe, data: Dataset, changes: Mapping[str, Any]) -> Recipe
 
 def with_source_architecture(recipe: Recipe) -> Recipe:
     network = source(recipe)[1]
-    kept = {key: getattr(network, key) for key in ("network", "codec", "learned_score")}
+    kept: dict[str, Any] = {"network": network.network, "codec": network.codec}
+    kept["learned_score"] = network.learned_score or recipe.learned_score
     return override(recipe, kept | {"switches": network.switches | recipe.switches}, "setting")
 
 

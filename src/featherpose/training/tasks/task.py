@@ -80,6 +80,8 @@ class Task(ABC):
         self._frozen = (
             parts.costly_layers(network, recipe.freeze_depthwise) if recipe.freeze else []
         )
+        if recipe.score_only:
+            self._frozen = [part for name, part in network.named_children() if name != parts.SCORE]
         for layer in self._frozen:
             layer.requires_grad_(False)
 
