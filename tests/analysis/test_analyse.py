@@ -209,6 +209,11 @@ def test_real_push_ups_are_counted(data):
     assert featherpose.analyse(data / "videos/push-ups.mp4")["people"][0]["repetitions"] == 4
 
 
+def test_real_squats_are_counted_across_two_fades(data):
+    summary = featherpose.analyse(data / "videos/squats.mp4")
+    assert (summary["ids"], summary["people"][0]["repetitions"]) == ([1], 13)
+
+
 @pytest.mark.filterwarnings("error")
 def test_angle_plots_take_a_name_in_any_script(tmp_path):
     results = store(tmp_path / "a.jsonl", TIMES[:5], SQUATS, source="深蹲.mp4")

@@ -206,7 +206,7 @@ def test_a_missing_backend_is_an_error(monkeypatch):
 
 @pytest.mark.parametrize(
     ("name", "ap"),
-    [("default", 43.4), ("one-stage", 24.8), ("bdenet-n", 24.2), ("ghostpose-n", 7.3)],
+    [("default", 45.9), ("one-stage", 24.8), ("bdenet-n", 24.2), ("ghostpose-n", 7.3)],
 )
 def test_each_bundled_model_keeps_its_accuracy(data, name, ap):
     scores = featherpose.evaluate(data / "coco-mini", name)

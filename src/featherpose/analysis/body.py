@@ -21,6 +21,7 @@ SIDES = ("left", "right")
 # Lengths as shares of standing height (Drillis and Contini, 1966).
 _UPRIGHT = {("shoulder", "hip"): 0.288, ("hip", "knee"): 0.245, ("knee", "ankle"): 0.246}
 _ARM = {("shoulder", "elbow"): 0.186, ("elbow", "wrist"): 0.146}
+_STRETCHED = 1.25
 _SPELLINGS = {"toe": ("big_toe", "toe", "foot_index", "toes")}
 _SIDE_ON = 0.14  # the most that the shoulders lie apart, in heights; from the front it is 0.21
 
@@ -46,10 +47,20 @@ class Body:
         self.points = np.empty(self._raw.shape, complex)
         """(T, K), NaN where a point is missing."""
         self.filled = np.empty(self._raw.shape, bool)
-        length = series.length
-        for k, sure in enumerate(min_score <= series.scores.T):
-            path = np.where(sure, self._raw[:, k].astype(complex), MISSING)
+        length, sure = series.length, series.scores >= min_score
+
+        def clean(k: int, kept: Array) -> None:
+            path = np.where(kept, self._raw[:, k].astype(complex), MISSING)
             self.points[:, k], self.filled[:, k] = filtering.clean(self.times, path, length)
+
+        for k in range(len(self.skeleton)):
+            clean(k, sure[:, k])
+        # A forearm can look short, but never long: then the wrist lies on something else.
+        for elbow, wrist in zip(self.pair("elbow"), self.pair("wrist"), strict=False):
+            forearm = np.abs(self._raw[:, wrist] - self._raw[:, elbow]) / self.size
+            stretched = sure[:, elbow] & (forearm > _STRETCHED * _ARM["elbow", "wrist"])
+            if self.human and stretched.any():
+                clean(wrist, sure[:, wrist] & ~stretched)
 
     def index(self, side: str | None, part: str) -> int | None:
         names = (f"{side}_{name}" if side else name for name in _SPELLINGS.get(part, (part,)))

@@ -46,8 +46,10 @@ def find_repetitions(body: Body, excluded: Array) -> Exercise | None:
         if np.isfinite(values).sum() < 5:
             continue
         # A movement away from rest and back is whole once more often than its reverse is.
-        rest = np.nanmedian(values) + values[np.isfinite(values)][0]
-        sign = 1 if rest < np.nanpercentile(values, [2, 98]).sum() else -1
+        # Failing that, rest is where the clip begins, ends and mostly stays, by two votes of three.
+        known = values[np.isfinite(values)]
+        rest = np.median([known[0], known[-1], np.median(known)])
+        sign = 1 if rest < np.percentile(known, [2, 98]).mean() else -1
         ways = {way: _swings(body.times, way * values) for way in (sign, -sign)}
         way, found = max(ways.items(), key=lambda item: len(item[1]))
         found = _repeated(body, way * bridged(body.times, values), found)
