@@ -227,4 +227,4 @@ def test_the_slow_model_keeps_its_accuracy_on_the_first_pictures(data):
     val = replace(val, pictures=val.pictures[:50])
     found = protocols.predict_all(featherpose.load("accurate").pipeline, val, min_score=0.25)
     scores = metrics.brief(val, protocols.as_predictions(found))
-    assert 100 * scores["AP"] == pytest.approx(51.9, abs=1)
+    assert 100 * scores["AP"] == pytest.approx(55.3, abs=1)

@@ -290,6 +290,16 @@ def test_a_silhouette_follows_only_the_labelled_limbs():
     assert (mask[50, 20], mask[80, 50], mask[80, 80]) == (pytest.approx(1), 0, 0)
 
 
+def test_score_only_trains_the_score_and_nothing_else():
+    data = one_person((0, 300))
+    recipe = init.resolve(recipes.choose("bundled-score", {})[0], data, {})
+    network = init.build(recipe, COCO, 0, True)
+    TASKS["top-down"](recipe, data, network).train_mode()
+    learning = {name.split(".")[0] for name, x in network.named_parameters() if x.requires_grad}
+    assert learning == {"score"}
+    assert not network.backbone.training
+
+
 def test_a_deepened_network_starts_as_its_source():
     source = Manifest.read(locate("default")).networks["top-down"]
     changes = {"depths": [2, 3, 2, 1]}

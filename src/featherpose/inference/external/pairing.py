@@ -27,7 +27,8 @@ def open_export(path: Path, runtime: Runtime) -> tuple[Pipeline, list[Path]]:
     networks, sessions, files = {found.kind: found.network}, {found.kind: found.session}, [path]
     builders: dict[str, Builder] = {found.kind: found.build}
     if found.kind == "top-down":
-        kind, detector = next(iter(ours.networks.items()))
+        # Beside such a network, a finer search than our default's costs little.
+        kind, detector = next(iter(Manifest.read(bundled_manifest("accurate")).networks.items()))
         networks, files = {"detector": detector} | networks, [path, BUNDLED / detector.file]
         if found.skeleton == HAND:
             bodies = Pipeline.open(ours, BUNDLED, runtime)
