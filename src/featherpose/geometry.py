@@ -75,6 +75,11 @@ def box_area(boxes: Array) -> Array:
     return sides[..., 0] * sides[..., 1]
 
 
+def box_length(boxes: Array) -> Array:
+    """The longer side."""
+    return (boxes[..., 2:] - boxes[..., :2]).max(-1)
+
+
 def box_around(points: Array) -> Array:
     """The tightest box around points of shape (..., P, 2)."""
     return np.concatenate([points.min(-2), points.max(-2)], -1)

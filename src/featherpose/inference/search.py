@@ -33,12 +33,12 @@ class View(NamedTuple):
 
     def owns(self, boxes: Array) -> Array:
         """Each box has one view that must find it."""
-        lengths, middles = _lengths(boxes), (boxes[:, :2] + boxes[:, 2:]) / 2
+        lengths, middles = geometry.box_length(boxes), (boxes[:, :2] + boxes[:, 2:]) / 2
         return (lengths >= self.least) & (lengths < self.most) & geometry.inside(middles, self.core)
 
     def keeps(self, boxes: Array, size: Size) -> Array:
         """Which boxes are near enough to its sizes, and not cut off by the edge of a tile."""
-        lengths = _lengths(boxes)
+        lengths = geometry.box_length(boxes)
         inner = np.abs(self.region - geometry.frame_box(size)) > 0.5
         room = (boxes - self.region) * [1, 1, -1, -1] * self.scale
         whole = (room[:, inner] > 2).all(1)
@@ -86,7 +86,3 @@ def _spans(length: int, window: float, overlap: float) -> Array:
     starts = step * np.arange(count) - 0.5
     seams = [-math.inf, *(starts[1:] + overlap / 2), math.inf]
     return np.column_stack([starts, starts + step + overlap, seams[:-1], seams[1:]])
-
-
-def _lengths(boxes: Array) -> Array:
-    return (boxes[:, 2:] - boxes[:, :2]).max(1)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from featherpose.geometry import Array
+from featherpose.geometry import Array, box_length
 from featherpose.poses import KEYPOINT_THRESHOLD, Frame, Poses
 from featherpose.tracking.track import displacement
 
@@ -75,7 +75,7 @@ def fill(frame: tuple[int, float, Array], before: Frame, after: Frame, measure: 
 
 
 def _lengths(poses: Poses) -> Array:
-    return np.maximum(poses.boxes[:, 2:] - poses.boxes[:, :2], 1).max(1)
+    return np.maximum(box_length(poses.boxes), 1)
 
 
 def _pixels(image: Array, boxes: Array) -> Array:

@@ -14,7 +14,7 @@ from filelock import FileLock
 
 from featherpose.errors import FeatherposeError
 from featherpose.files import naming
-from featherpose.geometry import Array, Size
+from featherpose.geometry import Array, Size, box_length
 from featherpose.inference.cropping import Cropper
 from featherpose.inference.pipeline import Pipeline
 from featherpose.model import MAX_PEOPLE, read_for_prediction
@@ -161,7 +161,7 @@ class _Crops(NamedTuple):
 
 
 def _large_enough(boxes: Array) -> Array:
-    return (boxes[:, 2:] - boxes[:, :2]).max(1) >= _LEAST_SIDE
+    return box_length(boxes) >= _LEAST_SIDE
 
 
 def _cut_crops(cropper: Cropper | None, queries: Sequence[Query]) -> _Crops:
