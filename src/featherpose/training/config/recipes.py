@@ -219,14 +219,26 @@ RECIPES: dict[str, tuple[Recipe, ...]] = {
     "bundled-one-stage": (
         replace(
             _BUNDLED_GHOSTPOSE,
-            network="ghostpose-lite",
-            size=(320, 320),
+            network="ghostpose-mobile",
+            start="one-stage",
+            size=(288, 288),
+            early_sizes=((0.6, (224, 224)),),
             test_side=384,
-            **_PRETRAINED,
+            rate=3e-3,
+            backbone_rate=0.6,
+            unlabelled=0.6,
+            freeze=True,
+            freeze_depthwise=False,
         ),
     ),
-    "bundled-ghostpose-n": (replace(_BUNDLED_GHOSTPOSE, rate=6e-3),),
-    "bundled-bdenet-n": (replace(_BUNDLED_BDENET, rate=6e-3),),
+    "bundled-ghostpose-n": (
+        replace(
+            _BUNDLED_GHOSTPOSE, start="ghostpose-n", early_sizes=((0.7, (192, 192)),), rate=6e-3
+        ),
+    ),
+    "bundled-bdenet-n": (
+        replace(_BUNDLED_BDENET, start="bdenet-n", early_sizes=((0.7, (96, 128)),), rate=6e-3),
+    ),
     "ghostpose-n": (replace(_ONE_STAGE, optimiser="muon"),),
     "bdenet-n": (replace(_TOP_DOWN, optimiser="muon"),),
     "ghostpose-s": (_YOLO_POSE,),

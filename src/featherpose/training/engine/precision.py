@@ -5,7 +5,7 @@ from contextlib import contextmanager, nullcontext
 
 import torch
 
-from featherpose.training.engine.depthwise import FastDepthwise
+from featherpose.training.engine.cpu_gradients import FastGradients
 
 
 def has_bfloat16(device: torch.device) -> bool:
@@ -19,6 +19,6 @@ def has_bfloat16(device: torch.device) -> bool:
 def mixed(device: torch.device) -> Iterator[None]:
     """Run a forward pass in bfloat16 where the device has it. Weights stay float32."""
     enabled = has_bfloat16(device)
-    kernels = FastDepthwise() if device.type == "cpu" else nullcontext()
+    kernels = FastGradients() if device.type == "cpu" else nullcontext()
     with torch.autocast(device.type, torch.bfloat16, enabled, cache_enabled=False), kernels:
         yield

@@ -11,7 +11,7 @@ from featherpose.training.data.sampling import Batch
 from featherpose.training.losses.assigners import Matches
 
 _SNAP_REACH = 0.25  # in roots of the box's area: twice prediction's, so that maps meet more rivals
-_SNAPPED_PEOPLE = 4  # for each sample of a batch, at most
+_SNAPPED_PEOPLE = 6  # of a sample, at most
 
 
 def targets(points: Tensor, visibility: Tensor, hidden_score: float) -> Targets:
@@ -50,27 +50,28 @@ def regression_losses(
 def snap_loss(found: Candidates, batch: Batch, matches: Matches) -> Tensor:
     """Train the heatmaps under a Gaussian around each person's best regressed point."""
     assert found.heatmaps is not None
-    count, rows = batch["areas"].shape
     quality, best = matches.quality.max(2)
     labelled = (batch["visibility"] > ABSENT) & (quality > 0)[..., None]
-    wanted = (labelled.any(2) + 0.5 * torch.rand_like(quality)).flatten()
-    people = wanted.topk(count * min(rows, _SNAPPED_PEOPLE)).indices
-    picture, person = people // rows, people % rows
+    wanted = labelled.any(2) + 0.5 * torch.rand_like(quality)
+    person = wanted.topk(min(wanted.shape[1], _SNAPPED_PEOPLE)).indices
+    picture = torch.arange(len(person), device=person.device)[:, None]
 
     boxes = batch["boxes"][picture, person]
-    reach = _SNAP_REACH * (boxes[:, 2:] - boxes[:, :2]).prod(1).sqrt() / grid.STRIDE
+    reach = _SNAP_REACH * (boxes[..., 2:] - boxes[..., :2]).prod(2).sqrt() / grid.STRIDE
     candidate = matches.candidate[picture, person, best[picture, person]]
-    guess, truth = found.keypoints.detach()[picture, candidate], batch["keypoints"][picture, person]
-    shape = found.heatmaps.shape[3], found.heatmaps.shape[2]
-    prior = grid.log_gaussians(grid.to_cells(guess), shape, reach.clamp(min=1)[:, None, None, None])
-    logits = found.heatmaps.index_select(0, picture)
-    logits = logits + prior[0].clamp(min=-30)[:, :, None] + prior[1].clamp(min=-30)[..., None]
-    across, down = (x.softmax(2) for x in grid.log_gaussians(grid.to_cells(truth), shape, 0.7))
-    expected = ((logits * across[:, :, None]).sum(3) * down).sum(2)
-    least = torch.xlogy(across, across).sum(2) + torch.xlogy(down, down).sum(2)
-    return weighted_mean(
-        logits.flatten(2).logsumexp(2) - expected + least, labelled[picture, person]
-    )
+    guess = found.keypoints.detach()[picture, candidate].transpose(1, 2)
+    truth = batch["keypoints"][picture, person].transpose(1, 2)
+    logits = found.heatmaps.contiguous()
+    logits = logits - logits.detach().amax((2, 3), keepdim=True)
+    shape = logits.shape[3], logits.shape[2]
+    # Gaussians are a row times a column, so one product of matrices serves all of a sample's people.
+    sigmas = reach.clamp(min=1)[:, None, :, None, None]
+    prior = [x.clamp(min=-20) for x in grid.log_gaussians(grid.to_cells(guess), shape, sigmas)]
+    target = [x.softmax(3) for x in grid.log_gaussians(grid.to_cells(truth), shape, 0.7)]
+    total = (prior[1].exp() @ logits.clamp(min=-40).exp() * prior[0].exp()).sum(3)
+    expected = (target[1] @ logits * target[0]).sum(3)
+    rest = sum((torch.xlogy(t, t) - t * p).sum(3) for t, p in zip(target, prior, strict=True))
+    return weighted_mean(total.log() - expected + rest, labelled[picture, person].transpose(1, 2))
 
 
 def pose_score_loss(

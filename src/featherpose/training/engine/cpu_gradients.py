@@ -1,7 +1,8 @@
-"""Faster gradients for depthwise convolutions on a CPU.
+"""Faster gradients on a CPU, for depthwise convolutions, global pooling and concatenation.
 
-oneDNN has fast kernels for the weights' gradient only up to 3x3, and for a strided layer's input
-only in float32. Left to its general ones, a few layers take as long as the rest of a MobileNet.
+oneDNN has fast depthwise kernels for the weights' gradient only up to 3x3, and for a strided
+layer's input only in float32. Pooling and concatenation hand back gradients that lie otherwise in
+memory than their maps do, which slows every layer before them.
 """
 
 from collections.abc import Callable
@@ -15,8 +16,8 @@ from torch.nn.grad import conv2d_input, conv2d_weight
 from torch.overrides import TorchFunctionMode
 
 
-class FastDepthwise(TorchFunctionMode):
-    """Within it, 3x3 and 5x5 depthwise layers compute as ever, and learn faster."""
+class FastGradients(TorchFunctionMode):
+    """Within it, layers compute as ever, and learn faster."""
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
@@ -28,7 +29,35 @@ class FastDepthwise(TorchFunctionMode):
             slow = side == 5 or (side == 3 and stride != (1, 1))
             if plain and slow and weight.shape == (groups, 1, side, side):
                 return _Depthwise.apply(x, weight.to(x.dtype), stride)
+        elif func is Tensor.mean and args[1:] == ((2, 3),):
+            means = _GlobalMean.apply(args[0])
+            return means if (kwargs or {}).get("keepdim") else means.flatten(1)
+        elif func is torch.cat and args[1:] == (1,) and args[0][0].ndim == 4:
+            return _Channels.apply(*args[0])
         return func(*args, **(kwargs or {}))
+
+
+class _GlobalMean(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, x: Tensor) -> Tensor:
+        context.shape = x.shape
+        return x.mean((2, 3), keepdim=True)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> Tensor:
+        return (gradient / context.shape[2:].numel()).expand(context.shape)
+
+
+class _Channels(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, *maps: Tensor) -> Tensor:
+        context.widths = [x.shape[1] for x in maps]
+        return torch.cat(maps, 1)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, ...]:
+        parts = gradient.split(context.widths, 1)
+        return tuple(part.contiguous(memory_format=torch.channels_last) for part in parts)
 
 
 class _Depthwise(torch.autograd.Function):
