@@ -12,6 +12,8 @@ from dataclasses import replace
 from pathlib import Path
 
 import featherpose
+from featherpose.datasets.opening import open_dataset
+from featherpose.deploy import int8
 from featherpose.inference.manifest import BUNDLED, Manifest, bundled_manifest, locate
 
 TERMS = (
@@ -28,6 +30,7 @@ parser.add_argument("--min-score", type=float, required=True, help="chosen on he
 parser.add_argument("--side", type=int, help="of the search, if not the run's; chosen likewise")
 parser.add_argument("--padding", type=float, help="of the crops, if not the run's; chosen likewise")
 parser.add_argument("--data", type=Path, required=True, help="to report the accuracy on")
+parser.add_argument("--int8", type=Path, help="training labels, to calibrate INT8 copies on")
 parser.add_argument("--threads", type=int)
 arguments = parser.parse_args()
 
@@ -48,6 +51,14 @@ path = bundled_manifest(arguments.name)
 photos = any("model_labelled_images" in network.training for network in networks.values())
 manifest = Manifest(source.skeleton, networks, arguments.min_score, terms=TERMS + PHOTOS * photos)
 manifest.write(path)
+if arguments.int8:
+    model = featherpose.load(arguments.name, threads=arguments.threads)
+    with open_dataset(arguments.int8) as splits:
+        seen = int8.calibration_inputs(model, splits.for_training()[0])
+    for kind, network in networks.items():
+        networks[kind] = replace(network, int8_file=f"{network.network}.int8.onnx")
+        int8.quantise(model, kind, seen[kind], BUNDLED / networks[kind].int8_file)
+    manifest.write(path)
 accuracy = featherpose.evaluate(arguments.data, arguments.name, threads=arguments.threads)
 replace(manifest, accuracy=accuracy).write(path)
 print(f"{arguments.name}: AP {100 * accuracy['AP']:.1f}")

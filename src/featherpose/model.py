@@ -173,8 +173,8 @@ def load(
 ) -> Model:
     """Open a bundled model by name, a model's folder, a training run or another project's ONNX.
 
-    `backend` is "onnxruntime", "cuda" or "openvino". By default it is the one that the model's
-    files are made for.
+    `backend` is "onnxruntime", "onnxruntime-float", "cuda" or "openvino". By default it is the one
+    that the model's files are made for. Only the first runs the default model in INT8.
     """
     threads = default_threads() if threads is None else check_count("threads", threads)
     with naming(path := check_path("model", model)):
@@ -195,7 +195,7 @@ def _open(path: Path, runtime: Runtime) -> tuple[Pipeline, list[Path]]:
 
         return open_export(path, runtime)
     manifest = Manifest.read(path)
-    files = [path, *(path.parent / network.file for network in manifest.networks.values())]
+    files = [path, *(path.parent / runtime.file(n) for n in manifest.networks.values())]
     return Pipeline.open(manifest, path.parent, runtime), files
 
 

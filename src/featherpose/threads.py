@@ -1,8 +1,9 @@
 """Working on a stream of items in threads."""
 
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -32,3 +33,18 @@ def in_order(
         finally:
             for future in pending:
                 future.cancel()
+
+
+def shared_out(
+    work: Callable[[Item], Result], items: Sequence[Item], helpers: ThreadPoolExecutor
+) -> list[Result]:
+    """A `map` in which the caller does whatever the helpers have not begun.
+
+    So it also ends when they are busy, or gone, as after a fork or once the main thread has ended.
+    """
+    offered: dict[int, Future[Result]] = {}
+    with suppress(RuntimeError):
+        for i in range(len(items) - 1, 0, -1):
+            offered[i] = helpers.submit(work, items[i])
+    own = {i: work(item) for i, item in enumerate(items) if i not in offered or offered[i].cancel()}
+    return [own[i] if i in own else offered[i].result() for i in range(len(items))]

@@ -19,7 +19,8 @@ Threads = Annotated[
     int | None, Option(min=1, metavar="N", help="CPU threads. By default, the usable cores.")
 ]
 Backend = Annotated[
-    str | None, Option(metavar="NAME", help="onnxruntime (the default), cuda or openvino.")
+    str | None,
+    Option(metavar="NAME", help="onnxruntime (the default), onnxruntime-float, cuda or openvino."),
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Device = Annotated[str, Option(metavar="NAME", help="auto, cuda, mps or cpu.")]

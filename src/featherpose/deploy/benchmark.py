@@ -71,9 +71,8 @@ def benchmark(
     size = image.shape[1], image.shape[0]
     if pipeline.detector is None:
         raise FeatherposeError(f"{name}: has no detector, so it cannot run on a picture")
-    first = "one-stage" if pipeline.one_stage else "detector"
-    alone = None if pipeline.estimator else pipeline.one_stage
-    search, views = alone or pipeline.detector.detect, pipeline.views(size)
+    first = "detector" if "detector" in pipeline.stages else "one-stage"
+    search, views = pipeline.one_stage or pipeline.detector.detect, pipeline.views(size)
     ranked = pipeline.detect(image, size, 0, max(PEOPLE))
     if not len(ranked.scores):
         ranked = Detections(frame_box(size)[None], np.zeros(1))

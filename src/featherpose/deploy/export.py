@@ -16,7 +16,7 @@ from featherpose.files import SCRATCH, PathLike, naming, owning, require_empty
 from featherpose.geometry import frame_box
 from featherpose.inference.manifest import FILE_NAME
 from featherpose.inference.protocols import Detections
-from featherpose.inference.runtime import openvino_core
+from featherpose.inference.runtime import FLOAT_BACKEND, fold, openvino_core
 from featherpose.media.images import SAMPLE, read_image
 from featherpose.model import Model, load
 
@@ -41,6 +41,7 @@ def export(
         raise FeatherposeError(
             f"{model}: is an export already. Export the model that it came from."
         )
+    source = load(model, backend=FLOAT_BACKEND)
     with naming(out), ExitStack() as stack:
         stack.enter_context(owning(out))
         require_empty(out)
@@ -61,15 +62,15 @@ def export(
         networks = {}
         for kind, network in source.manifest.networks.items():
             target = draft / f"{kind}.{'xml' if format == 'openvino' else 'onnx'}"
-            folded = target if format == "onnx" else scratch / f"{kind}.onnx"
-            _fold(source.path.parent / network.file, folded)
-            if format == "openvino":
-                _to_openvino(folded, target)
-            elif format == "int8":
-                int8.quantise(folded, target, seen[kind])
-            networks[kind] = replace(
-                network, file=target.name, precision="int8" if format == "int8" else "float"
-            )
+            if format == "int8":
+                int8.quantise(source, kind, seen[kind], target)
+            else:
+                folded = target if format == "onnx" else scratch / f"{kind}.onnx"
+                fold(source.path.parent / network.file, folded)
+                if format == "openvino":
+                    _to_openvino(folded, target)
+            precision = "int8" if format == "int8" else "float"
+            networks[kind] = replace(network, file=target.name, precision=precision, int8_file="")
         manifest = replace(source.manifest, networks=networks)
         manifest.write(draft / FILE_NAME)
         exported = load(draft)
@@ -100,17 +101,6 @@ def _blaming_the_disk(scratch: Path) -> Iterator[None]:
             with path.open("ab") as file:
                 file.write(bytes(1 << 20))
         raise
-
-
-def _fold(source: Path, target: Path) -> None:
-    """Plain float32 ONNX with batch norm folded, in standard operators only."""
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
-    options.log_severity_level = 4
-    options.optimized_model_filepath = str(target)
-    onnxruntime.InferenceSession(str(source), options, ["CPUExecutionProvider"])
 
 
 def _to_openvino(source: Path, target: Path) -> None:

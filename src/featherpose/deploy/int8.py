@@ -1,6 +1,5 @@
 """Quantising a model, and measuring what that costs and gains."""
 
-import logging
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -15,7 +14,7 @@ from featherpose.files import PathLike
 from featherpose.geometry import Array, frame_box
 from featherpose.inference.pipeline import Pipeline
 from featherpose.inference.protocols import Detections
-from featherpose.inference.runtime import Session
+from featherpose.inference.runtime import Session, fold
 from featherpose.machine import describe_machine
 from featherpose.model import Model, read_for_prediction
 
@@ -52,45 +51,13 @@ def _predict(pipeline: Pipeline, image: Array, size: tuple[int, int], min_score:
         pipeline.estimate(image, size, Detections(frame_box(size)[None], np.ones(1)))
 
 
-def quantise(source: Path, target: Path, inputs: Sequence[Array]) -> None:
-    """Quantise the dense convolutions.
+def quantise(model: Model, kind: str, inputs: Sequence[Array], target: Path) -> None:
+    """Write one of a float model's networks in INT8. One that only finds boxes gives only them."""
+    from featherpose.deploy import quantisation
 
-    Depthwise ones lose most accuracy and gain least. The output layers and all decoding stay in
-    float, so that scores never share a scale with coordinates.
-    """
-    import onnx
-    from onnxruntime import quantization
-
-    graph = onnx.load(source).graph
-    kernels = {tensor.name: tensor.dims for tensor in graph.initializer}
-    chosen = [
-        node.name
-        for node in graph.node
-        if node.op_type == "Conv"
-        and min(kernels.get(node.input[1], (0, 0))[:2]) >= 32
-        and not any(part in node.name for part in ("/points", "/box", "/se/", "/attention/"))
-    ]
-
-    class Reader(quantization.CalibrationDataReader):
-        batches = iter(inputs)
-
-        def get_next(self) -> dict[str, Array] | None:
-            return next(({"images": batch} for batch in self.batches), None)
-
-    logging.disable(logging.WARNING)  # it advises the folding that has just been done
-    try:
-        quantization.quantize_static(
-            source,
-            target,
-            Reader(),
-            nodes_to_quantize=chosen,
-            per_channel=True,
-            reduce_range=True,  # full-range weights overflow on CPUs without VNNI
-            activation_type=quantization.QuantType.QUInt8,
-            extra_options={"CalibMovingAverage": True},
-        )
-    finally:
-        logging.disable(logging.NOTSET)
+    fold(model.path.parent / model.manifest.networks[kind].file, target)
+    boxes_only = kind != "top-down" and model.pipeline.estimator
+    quantisation.quantise(target, inputs, 2 if boxes_only else None)
 
 
 def scores(source: Model, exported: Model, data: PathLike) -> list[dict[str, Any]]:

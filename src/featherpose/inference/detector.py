@@ -41,7 +41,7 @@ class BoxDetector:
 
     def fits(self, shapes: list[tuple[int, ...]]) -> bool:
         """Whether outputs of these shapes are what the manifest describes."""
-        return len(shapes) == 2 and shapes[0] == (*shapes[1], 4)
+        return len(shapes) >= 2 and shapes[0] == (*shapes[1], 4)
 
     def views(self, size: Size, side: int | None) -> list[View]:
         own = self.manifest.size

@@ -50,6 +50,7 @@ class NetworkManifest:
     codec: str = "softmax"
     learned_score: bool = False  # top-down: the graph also scores each pose
     precision: str = "float"
+    int8_file: str = ""  # the same network in INT8, which ONNX Runtime runs in place of `file`
     parameters: float = 0.0  # millions
     gmacs: float = 0.0  # at `size`
     training: dict[str, Any] = field(default_factory=dict)
@@ -78,7 +79,8 @@ class Manifest:
             if not networks or networks.keys() - set(KINDS):
                 raise ValueError(f"it needs a network of one of these kinds: {', '.join(KINDS)}")
             for network in networks.values():
-                if Path(network.file).name != network.file or network.codec not in CODECS:
+                beside = all(Path(name).name == name for name in (network.file, network.int8_file))
+                if not beside or network.codec not in CODECS:
                     raise ValueError(f"{network.file!r} is not beside it, or has an unknown codec")
                 if not all(0 < side <= 4096 for side in (*network.size, network.stride)):
                     raise ValueError("sizes and strides must be from 1 to 4096")

@@ -39,21 +39,22 @@ class Pipeline:
     ) -> None:
         """`builders` are for networks that are not our own."""
         self.manifest, self.sessions = manifest, sessions
+        stages = _STAGES | ({"one-stage": BoxDetector} if "top-down" in sessions else {})
         self._builders = builders or {
-            kind: partial(_STAGES[kind], manifest.networks[kind], manifest.skeleton)
+            kind: partial(stages[kind], manifest.networks[kind], manifest.skeleton)
             for kind in sessions
         }
         self.stages = {kind: self._builders[kind](session) for kind, session in sessions.items()}
-        self.one_stage: OneStage | None = self.stages.get("one-stage")
-        self.detector: Detector | None = self.stages.get("detector", self.one_stage)
+        self.detector: Detector | None = self.stages.get("detector", self.stages.get("one-stage"))
         self.estimator: PoseEstimator | None = self.stages.get("top-down")
+        self.one_stage: OneStage | None = None if self.estimator else self.stages.get("one-stage")
         self._side: int | None = None
 
     @classmethod
     def open(cls, manifest: Manifest, folder: Path, runtime: Runtime) -> "Pipeline":
         """Open a model's networks, and check on a blank picture that they fit its manifest."""
-        paths = {kind: folder / network.file for kind, network in manifest.networks.items()}
-        pipeline = cls(manifest, {kind: runtime.open(path) for kind, path in paths.items()})
+        networks = manifest.networks.items()
+        pipeline = cls(manifest, {k: runtime.open_network(folder, n, k) for k, n in networks})
         for kind, stage in pipeline.stages.items():
             blank = np.zeros((1, *[2 * stage.manifest.stride] * 2, 3), np.uint8)
             try:
@@ -61,8 +62,9 @@ class Pipeline:
             except Exception:  # the runtimes' errors share no base class
                 shapes = []
             if not stage.fits(shapes):
+                path = folder / runtime.file(stage.manifest)
                 raise FeatherposeError(
-                    f"{paths[kind]}: not the {kind} network that its manifest describes"
+                    f"{path}: not the {kind} network that its manifest describes"
                 )
         return pipeline
 
@@ -140,7 +142,7 @@ class Pipeline:
         views: Sequence[View] | None = None,
     ) -> Poses:
         views, candidates = views or self.views(size), max(most + most // 4, _LEAST_CANDIDATES)
-        if self.one_stage and not (self.estimator or flip_test):
+        if self.one_stage and not flip_test:
             poses = self.one_stage(image, size, views, min_score, candidates)
         else:
             found = self.detect(image, size, self.least_box_score(min_score), candidates, views)

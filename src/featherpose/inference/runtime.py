@@ -2,20 +2,25 @@
 
 import sys
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, NamedTuple
 
 import cv2
+import numpy as np
 
 from featherpose.errors import FeatherposeError, require_extra, unknown
 from featherpose.geometry import Array
+from featherpose.inference.manifest import NetworkManifest
+from featherpose.threads import shared_out
 
 Session = Callable[[Array], list[Array]]
 """Safe to call from several threads. Ours take (B, H, W, 3) RGB bytes."""
 
-BACKENDS = ("onnxruntime", "cuda", "openvino")
+FLOAT_BACKEND = "onnxruntime-float"
+BACKENDS = ("onnxruntime", FLOAT_BACKEND, "cuda", "openvino")
 _MOST_THREADS = 8  # networks this small gain nothing from more
 
 
@@ -36,7 +41,27 @@ class Runtime(NamedTuple):
     streams: bool = False
     rough: bool = False  # OpenVINO may compute in bfloat16, which moves points a little
 
-    def open(self, path: Path) -> Session:
+    def file(self, network: NetworkManifest) -> str:
+        return (self.backend == "onnxruntime" and network.int8_file) or network.file
+
+    def open_network(self, folder: Path, network: NetworkManifest, kind: str) -> Session:
+        path = folder / self.file(network)
+        int8 = network.precision == "int8" or path.name == network.int8_file
+        if kind != "top-down" or not int8 or self.backend not in ("onnxruntime", FLOAT_BACKEND):
+            return self.open(path)
+        # An INT8 layer is too short to share among threads, so each takes crops of its own.
+        session = self._replace(streams=True).open(path, one_shape=True)
+        helpers = ThreadPoolExecutor(max(1, self.threads - 1))
+        alone = self.streams or self.threads == 1
+
+        def run(crops: Array) -> list[Array]:
+            singles = list(crops[:, None])
+            found = map(session, singles) if alone else shared_out(session, singles, helpers)
+            return [np.concatenate(outputs) for outputs in zip(*found, strict=True)]
+
+        return run
+
+    def open(self, path: Path, one_shape: bool = False) -> Session:
         if self.backend not in BACKENDS:
             raise unknown("backend", self.backend, BACKENDS)
         if not path.is_file():
@@ -46,7 +71,7 @@ class Runtime(NamedTuple):
         if self.backend == "openvino":
             return _openvino(path, self)
         threads = 1 if self.streams else self.threads
-        session = onnxruntime_session(path, self.backend == "cuda", threads)
+        session = onnxruntime_session(path, self.backend == "cuda", threads, one_shape=one_shape)
         names = [given.name for given in session.get_inputs()]
         return lambda images: session.run(None, dict.fromkeys(names, images))
 
@@ -58,7 +83,9 @@ def _damaged(path: Path) -> FeatherposeError:
     )
 
 
-def onnxruntime_session(path: Path, cuda: bool, threads: int, optimised: bool = True) -> Any:
+def onnxruntime_session(
+    path: Path, cuda: bool, threads: int, optimised: bool = True, one_shape: bool = False
+) -> Any:
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()  # in case the caller imported it before us
@@ -75,8 +102,8 @@ def onnxruntime_session(path: Path, cuda: bool, threads: int, optimised: bool = 
     options.log_severity_level = 4
     if not optimised:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    # A memory plan for each shape of picture and size of batch makes memory grow, and is no faster.
-    options.enable_mem_pattern = False
+    # A memory plan for each shape of picture and size of batch would make memory grow.
+    options.enable_mem_pattern = one_shape
     # Otherwise one network's idle threads spin on the cores that the other network needs.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     try:
@@ -86,6 +113,17 @@ def onnxruntime_session(path: Path, cuda: bool, threads: int, optimised: bool = 
     if provider not in session.get_providers():
         raise no_cuda
     return session
+
+
+def fold(source: Path, target: Path) -> None:
+    """Plain float32 ONNX with batch norm folded, in standard operators only."""
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    options.log_severity_level = 4
+    options.optimized_model_filepath = str(target)
+    onnxruntime.InferenceSession(str(source), options, ["CPUExecutionProvider"])
 
 
 def openvino_core() -> Any:

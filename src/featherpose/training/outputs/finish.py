@@ -78,7 +78,7 @@ def finish(
         }
         summary = f"Box AP {100 * scores['box_AP']:.1f}"
     manifest = replace(manifest, accuracy=scores)
-    if not pipeline.one_stage:
+    if "one-stage" not in networks:
         manifest = _completed_from_default(manifest, folder)
     write_report(folder / "report.html", manifest, histories, val, found, verdict)
     manifest.write(folder / FILE_NAME)
@@ -133,7 +133,7 @@ def _completed_from_default(manifest: Manifest, folder: Path) -> Manifest:
     networks = {}
     for kind in lacking:
         shutil.copyfile(path.parent / bundled.networks[kind].file, folder / f"{kind}.onnx")
-        networks[kind] = replace(bundled.networks[kind], file=f"{kind}.onnx")
+        networks[kind] = replace(bundled.networks[kind], file=f"{kind}.onnx", int8_file="")
     terms = f"{manifest.terms} The {lacking[0]} network is featherpose's own: {bundled.terms}"
     networks |= manifest.networks
     return replace(manifest, networks=networks, min_score=bundled.min_score, terms=terms)
