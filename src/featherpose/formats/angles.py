@@ -6,9 +6,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
+import cv2
 import numpy as np
 
-from featherpose.files import atomic
+from featherpose.files import write_bytes
 from featherpose.formats.results import Results
 from featherpose.formats.table import Row, person_ids, write_csv
 from featherpose.geometry import Array
@@ -56,14 +57,15 @@ def write_plots(folder: Path, results: Results) -> None:
 
 
 class _Plot:
-    """One figure serves everybody, since laying it out takes longer than drawing it."""
+    """One figure serves everybody. What they share is drawn once, as that takes longest."""
 
     def __init__(self, names: list[str]) -> None:
+        from matplotlib.backends.backend_agg import FigureCanvasAgg
         from matplotlib.figure import Figure
 
         parts = list(dict.fromkeys(name.split("_")[1] for name in names))
         height = 1.1 + 1.7 * len(parts)
-        self._figure = figure = Figure(figsize=(9, height))
+        self._figure = figure = Figure(figsize=(9, height), dpi=100)
         margins = {"left": 0.075, "right": 0.985, "bottom": 0.6 / height, "top": 1 - 0.45 / height}
         grid = margins | {"hspace": 0.1}
         self._axes = figure.subplots(len(parts), sharex=True, squeeze=False, gridspec_kw=grid)[:, 0]
@@ -75,9 +77,15 @@ class _Plot:
             plot.set(ylim=(-5, 185), yticks=range(0, 181, 45))
             plot.set_ylabel(f"{part} (degrees)")
             plot.yaxis.set_label_coords(-0.05, 0.5)
-            plot.grid(True, alpha=0.3)
+            plot.grid(True, "major", "y", alpha=0.3)
+            plot.xaxis.set_visible(False)
         figure.legend(*self._axes[0].get_legend_handles_labels(), loc="lower right", ncols=2)
-        self._axes[-1].set_xlabel("time (s)")
+        self._rules = [plot.plot([], [], color="0.9", linewidth=0.8)[0] for plot in self._axes]
+        self._canvas = FigureCanvasAgg(figure)
+        self._canvas.draw()
+        self._shared = self._canvas.copy_from_bbox(figure.bbox)
+        self._axes[-1].xaxis.set(visible=True, label_text="time (s)")
+        self._axes[-1].xaxis.set_label_coords(0.5, -0.2)
 
     def save(self, path: Path, title: str, times: Array, angles: Array) -> None:
         margin = max(0.03 * np.ptp(times), 0.02)
@@ -87,6 +95,13 @@ class _Plot:
         gaps = np.flatnonzero(steps > 2.5 * np.median(steps if len(steps) else 0)) + 1
         for line, values in zip(self._lines, angles.T, strict=True):
             line.set_data(np.insert(times, gaps, np.nan), np.insert(values, gaps, np.nan))
-        self._figure.suptitle(f"{title}: angles in the picture plane", parse_math=False)
-        with atomic(path) as temporary:
-            self._figure.savefig(temporary, dpi=100, pil_kwargs={"compress_level": 2})
+        clock = self._axes[-1].xaxis
+        ticks = clock.get_ticklocs()
+        for rule in self._rules:
+            rule.set_data(np.repeat(ticks, 3), np.tile([-5, 185, np.nan], len(ticks)))
+        heading = self._figure.suptitle(f"{title}: angles in the picture plane", parse_math=False)
+        self._canvas.restore_region(self._shared)
+        for artist in (*self._rules, *self._lines, clock, heading):
+            self._figure.draw_artist(artist)
+        pixels = cv2.cvtColor(np.asarray(self._canvas.buffer_rgba()), cv2.COLOR_RGBA2BGR)
+        write_bytes(path, cv2.imencode(".png", pixels)[1].tobytes())

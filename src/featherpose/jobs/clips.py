@@ -7,6 +7,7 @@ from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
+from importlib import import_module
 from itertools import chain, repeat, takewhile
 from pathlib import Path
 from typing import TypeVar
@@ -152,5 +153,6 @@ def _behind(stack: ExitStack, write: Callable[[Frame], None]) -> Callable[[Frame
         pending.append(pool.submit(after, pending[-1] if pending else None, frame))
 
     pool = stack.enter_context(ThreadPoolExecutor(1))
+    pool.submit(import_module, "matplotlib.figure")  # for the plots, while no frame is ready
     stack.callback(wait)
     return submit

@@ -22,7 +22,8 @@ _CONTAINER = {
     "use_editlist": "1",  # hides the AAC encoder's lead-in, so the video still starts at 0
     "flush_packets": "1",
 }
-_ENCODER = {"preset": "ultrafast", "crf": "22", "tune": "zerolatency"}
+# A fixed quantiser spares the look at each frame that rate control needs, a third of the time.
+_ENCODER = {"preset": "ultrafast", "qp": "24", "tune": "zerolatency"}
 _BT709, _BT601, _LIMITED_RANGE = 1, 6, 1
 
 

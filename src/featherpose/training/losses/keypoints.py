@@ -64,7 +64,7 @@ def snap_loss(found: Candidates, batch: Batch, matches: Matches) -> Tensor:
     logits = found.heatmaps.contiguous()
     logits = logits - logits.detach().amax((2, 3), keepdim=True)
     shape = logits.shape[3], logits.shape[2]
-    # Gaussians are a row times a column, so one product of matrices serves all of a sample's people.
+    # Gaussians are a row times a column, so one product of matrices serves a sample's people.
     sigmas = reach.clamp(min=1)[:, None, :, None, None]
     prior = [x.clamp(min=-20) for x in grid.log_gaussians(grid.to_cells(guess), shape, sigmas)]
     target = [x.softmax(3) for x in grid.log_gaussians(grid.to_cells(truth), shape, 0.7)]
