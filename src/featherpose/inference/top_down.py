@@ -11,11 +11,13 @@ from featherpose.geometry import Array, Size
 from featherpose.inference.codecs import CODECS
 from featherpose.inference.codecs.codec import Decoder, Prior
 from featherpose.inference.cropping import Cropper
+from featherpose.inference.detector import finds_people
 from featherpose.inference.manifest import NetworkManifest
 from featherpose.inference.orientation import Orientation
 from featherpose.inference.protocols import Detections
 from featherpose.inference.runtime import Session
 from featherpose.inference.scoring import mean_point_score
+from featherpose.media.glare import without_glare
 from featherpose.poses import Poses
 from featherpose.skeleton import Skeleton
 
@@ -44,6 +46,7 @@ class TopDown:
         self.codec, self.orientation = codec or CODECS[manifest.codec], Orientation(skeleton)
         # A learned score already says much of what the box's does.
         self.box_power = 0.5 if manifest.learned_score else 1.0
+        self._people = finds_people(skeleton)
         self.cropper = cropper or Cropper(manifest.size, manifest.padding)
 
     def fits(self, shapes: list[tuple[int, ...]]) -> bool:
@@ -64,14 +67,20 @@ class TopDown:
 
         def look(rows: Array, turns: Array) -> Estimates:
             matrices = list(map(self.cropper.matrix, boxes[rows], turns.tolist()))
-            crops = np.stack([self.cropper.cut(image, size, matrix) for matrix in matrices])
-            return self.on_crops(crops, matrices, flip_test, None if prior is None else prior[rows])
+            crops = [self.cropper.cut(image, size, matrix) for matrix in matrices]
+            if prior is not None and self._people:  # somebody whom we follow may go into the light
+                crops = list(map(without_glare, crops))
+            known = None if prior is None else prior[rows]
+            return self.on_crops(np.stack(crops), matrices, flip_test, known)
 
         for start in range(0, len(boxes), _MOST_CROPS):
             rows = np.arange(len(boxes))[start : start + _MOST_CROPS]
-            found = look(rows, np.zeros_like(rows))
+            turns = np.zeros_like(rows)
+            if self.manifest.upright and prior is not None:
+                turns = self.orientation.quarter_turns(prior.keypoints, prior.keypoint_scores)[rows]
+            found = look(rows, turns)
             if self.manifest.upright:
-                self._retry_upright(look, rows, found)
+                self._retry_upright(look, rows, turns, found)
             points[rows], point_scores[rows], pose_scores[rows] = found
         return Poses(
             points, point_scores, boxes, scores**self.box_power * pose_scores, self.skeleton
@@ -98,11 +107,11 @@ class TopDown:
         )
 
     def _retry_upright(
-        self, look: Callable[[Array, Array], Estimates], rows: Array, found: Estimates
+        self, look: Callable[[Array, Array], Estimates], rows: Array, tried: Array, found: Estimates
     ) -> None:
         """A small network can tell which way up a body is, but places joints best upright."""
         turns = self.orientation.quarter_turns(found.points, found.point_scores)
-        if len(again := np.flatnonzero(turns)):
+        if len(again := np.flatnonzero(turns != tried)):
             turned = look(rows[again], turns[again])
             surer = turned.point_scores.sum(1) > found.point_scores[again].sum(1)
             for old, new in zip(found, turned, strict=True):

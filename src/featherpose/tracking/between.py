@@ -7,6 +7,7 @@ import numpy as np
 
 from featherpose.geometry import Array, box_length
 from featherpose.poses import KEYPOINT_THRESHOLD, Frame, Poses
+from featherpose.tracking.sides import nearer_names
 from featherpose.tracking.track import displacement
 
 _MOST_MOVE = 0.1  # body lengths, by any point, that a straight line may bridge
@@ -88,14 +89,10 @@ def _pixels(image: Array, boxes: Array) -> Array:
 
 
 def _named_as(found: Poses, expected: Poses) -> Poses:
-    """Each pair takes the names that put it nearer to where it was expected."""
-    order = np.array(found.skeleton.flip_order)
-    kept, exchanged = (
-        np.linalg.norm(points - expected.keypoints, axis=2) * expected.keypoint_scores
-        for points in (found.keypoints, found.keypoints[:, order])
+    order = nearer_names(
+        found.keypoints, expected.keypoints, expected.keypoint_scores, found.skeleton
     )
-    exchange = exchanged + exchanged[:, order] < kept + kept[:, order]
-    chosen = np.arange(len(found))[:, None], np.where(exchange, order, np.arange(len(order)))
+    chosen = np.arange(len(found))[:, None], order
     return replace(
         found, keypoints=found.keypoints[chosen], keypoint_scores=found.keypoint_scores[chosen]
     )

@@ -13,7 +13,7 @@ from featherpose.inference.scoring import SAME_PERSON, oks_nms, pairwise_oks
 from featherpose.poses import Poses
 from featherpose.tracking.close_up import detect_near
 from featherpose.tracking.schedule import Schedule
-from featherpose.tracking.track import Track, carried_boxes
+from featherpose.tracking.track import Track, carried_boxes, grown
 
 _SOUGHT_SECONDS = 0.7  # for how long somebody who is missing in the open is sought
 _SIDE = 384  # the least for a search. It is seldom made, so it can be finer than a picture's
@@ -79,7 +79,9 @@ class Finder:
             scores[row] *= _UNCONFIRMED ** (1 / self._pipeline.box_power)
             tracks[row].detection_score = scores[row]
         carried = Detections(expected.boxes, scores).take(missed)
-        prior = Poses.join([prior[missed], _prior_for(found, prior[present])])
+        theirs = _prior_for(found, prior[present])
+        found = Detections(grown(found.boxes, theirs), found.scores)
+        prior = Poses.join([prior[missed], theirs])
         return self._estimate(image, _joined(carried, found), prior, expected[missed])
 
     def measure(self, image: Array, expected: Poses) -> Poses:
@@ -87,14 +89,24 @@ class Finder:
         return self._pipeline.estimate(image, _size(image), boxes, prior=expected)
 
     def find_again(
-        self, image: Array, expected: Poses, detection_score: float, others: list[Poses]
+        self,
+        image: Array,
+        expected: Poses,
+        detection_score: float,
+        others: list[Poses],
+        in_gap: bool = False,
     ) -> Poses | None:
-        """One person in an earlier frame, if they are where `expected` and none of the `others`."""
+        """One person in an earlier frame, if they are where `expected` and none of the `others`.
+
+        Little is asked of somebody who was seen before and after, with nobody to hide behind.
+        """
         if not self.has_estimator:
             return None
-        box = Detections(expected.boxes, np.array([detection_score]))
+        covered = any(geometry.box_intersection(expected.boxes, x.boxes).any() for x in others)
+        surely_there = in_gap and not covered
+        box = Detections(expected.boxes, np.array([1.0 if surely_there else detection_score]))
         pose, _ = self._estimate(image, box, _faded(expected, _PRIOR_SECONDS), expected)
-        if not len(pose) or pose.scores[0] < self._min_score:
+        if not len(pose) or (pose.scores[0] < self._min_score and not surely_there):
             return None
         if others and pairwise_oks(pose, Poses.join(others)).max() > SAME_PERSON / 2:
             return None

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from featherpose.geometry import Array, Size
+from featherpose.geometry import Array, Size, box_intersection, box_length
 from featherpose.inference.scoring import pairwise_oks
 from featherpose.poses import Poses
 from featherpose.tracking import appearance
@@ -15,7 +15,8 @@ _FADING = 0.25  # of a track's claim, for each second in which it was sought in 
 _POSE_SHARE = 0.5
 _JOIN_LEEWAY = 0.4, 1.0
 _LEAST_JOIN = 0.35
-_SAME_PLACE = 0.6
+_SAME_PLACE = 0.4
+_LEAPING, _LEAP_SECONDS = 1.2, 0.3  # body lengths a second, and for how long
 
 
 def match(
@@ -40,21 +41,35 @@ def match(
     return matches
 
 
-def alone_in_place(tracks: list[Track], poses: Poses, size: Size) -> dict[int, Track]:
-    """The only person in view is whoever last stood there, however their colours have changed.
+def in_the_clear(
+    tracks: list[Track], matches: dict[int, Track], poses: Poses, size: Size, time: float
+) -> dict[int, Track]:
+    """Somebody who stands clear of all others is whoever was last there, whatever their colours.
 
-    That bridges a fade, a flash or a light switched on. It does not hold at the picture's sides,
+    That bridges a fade, a flash or a leap across the sun. It does not hold at the picture's sides,
     where one person may leave and the next come in.
     """
-    tracks = [track for track in tracks if track.missed or len(tracks) == 1]
-    if not tracks or len(poses) != 1:
+    tracks = [track for track in tracks if track not in matches.values()]
+    rows = [i for i in range(len(poses)) if i not in matches]
+    if not tracks or not rows:
         return {}
     boxes = np.concatenate([track.pose.boxes for track in tracks])
     lengths = np.array([track.length for track in tracks])[:, None]
+    unseen = np.array([time - track.seen for track in tracks])[:, None]
     margin = 0.05 * lengths[:, 0]
     inside = (boxes[:, 0] > margin) & (boxes[:, 2] < size[0] - margin)
-    nearness = inside * _nearness(boxes, lengths, poses.boxes, _LEEWAY[0])[:, 0]
-    return {0: tracks[nearness.argmax()]} if nearness.max() > _SAME_PLACE else {}
+    # They may have leapt, or curled up, while they were out of sight.
+    leeway = _LEEWAY[0] + _LEAPING * unseen.clip(max=_LEAP_SECONDS)
+    lengths = np.maximum(lengths, box_length(poses.boxes))
+    nearness = inside[:, None] * _nearness(boxes, lengths, poses.boxes, leeway)
+    found = {}
+    for i in rows:
+        track = int(nearness[:, i].argmax())
+        both = np.stack([boxes[track], poses.boxes[i]])
+        clear = not np.delete(box_intersection(both, poses.boxes), i, 1).any()
+        if clear and nearness[track, i] > _SAME_PLACE:
+            found[i], nearness[track] = tracks[track], 0
+    return found
 
 
 def predecessor(new: Track, tracks: list[Track]) -> Track | None:

@@ -31,12 +31,14 @@ _EXCHANGED = (np.arange(8)[:, None] >> np.arange(3)) & 1  # (state, pair)
 _SIGNS = 1 - 2 * _EXCHANGED
 _BROKEN = np.abs(np.diff(_EXCHANGED))  # (state, link) whether joined pairs are treated unalike
 
-# Costs. The first four are for each second.
+# Costs. The first five are for each second.
 _RENAMING = 10.0  # of a pair
 _HABIT = 0.05  # the share of that which is left in a step seen from the side
 _UNLINKING = np.array([[30.0, 2.0], [8.0, 4.0]])  # for legs and for arms
 _UNEQUAL = 1000.0  # for each body length by which the shanks differ in a step
+_HALF_HIDDEN = 300.0  # of joining a sure joint to a doubtful one, and their partners likewise
 _WRONG_LEAD = 6.0
+_REVEALED = 12.0  # of a hidden joint that is sure in the next frame, while its sure partner is gone
 _JUMP = 4.0  # the most for one pair, which is this many times its expected error
 _MOMENTUM = 0.1  # body lengths added to the error of a stepping limb that stops short
 _NOISE = 1.3  # expected errors that cost nothing, while the network is believed
@@ -105,6 +107,7 @@ class Sides:
         self._costs = np.zeros((len(self._limbs), 8))
         # For the best path into each state: left less right of each pair, and its velocity.
         self._gaps = self._velocities = np.zeros((len(self._limbs), 8, 3), complex)
+        self._surer = self._gaps.real  # and the left one's score less the right one's
         self._waiting: deque[tuple[Poses, Array]] = deque()  # with each state's previous one
         self._time, self._frontal = -np.inf, 0.0
         self._place = self._speed = 0.0  # across the picture
@@ -118,6 +121,7 @@ class Sides:
         left, right = points[layout.left], points[layout.right]
         sure = np.minimum(scores[layout.left], scores[layout.right])
         gaps = _SIGNS * (left - right)[:, None]
+        surer = _SIGNS * (scores[layout.left] - scores[layout.right])[:, None]
         follows = period <= LONGEST_PERIOD and seconds <= 2 * LONGEST_PERIOD
         place = float(pose.boxes[0, ::2].mean())
         speed = (place - self._place) / length / seconds
@@ -132,17 +136,22 @@ class Sides:
         rates = _RENAMING * np.where(doubted, _HABIT, 1)[:, None] * _EXCHANGED.sum(1)
         if doubted[_LEGS]:
             rates[_LEGS] += _UNEQUAL * _shank_differences(left, right)
+        if self._frontal <= _FRONTAL[0]:
+            # From the side, the near arm's joints are the sure ones.
+            links = surer[_ARMS, :, 1:] * surer[_ARMS, :, :-1]
+            rates[_ARMS] -= _HALF_HIDDEN * links.clip(max=0).sum(1)
         counted = min(seconds, LONGEST_PERIOD)
         costs = counted * (rates + self._unlinking) + _WRONG_LEAD * self._wrong_leads(gaps.real)
         weights = _JUMP_SHARES * (sure / 0.6).clip(0.2, 1)
         if follows:
-            previous, best_ways = self._advance(gaps, weights, doubted, seconds)
+            previous, best_ways = self._advance(gaps, surer, weights, doubted, seconds)
             costs += best_ways
         else:
             previous = np.repeat(self._costs.argmin(1)[:, None], 8, 1)
             costs += _JUMP * weights @ _EXCHANGED.T  # a fresh start is from the network's names
             self._velocities = np.zeros_like(gaps)
         self._costs, self._gaps, self._time = costs - costs.min(1, keepdims=True), gaps, time
+        self._surer = surer
         self._waiting.append((pose, previous))
         self._note_names(sure[:, 2], counted)
 
@@ -158,7 +167,7 @@ class Sides:
         return _renamed(self._waiting.popleft()[0], exchanged)
 
     def _advance(
-        self, gaps: Array, weights: Array, doubted: Array, seconds: float
+        self, gaps: Array, surer: Array, weights: Array, doubted: Array, seconds: float
     ) -> tuple[Array, Array]:
         """For each limb and state, the best state to come from, and the cost of that way."""
         expected, doubted = self._gaps + self._velocities * seconds, doubted[:, None, None, None]
@@ -169,6 +178,7 @@ class Sides:
         )
         errors = errors / (_ERROR[0] + _ERROR[1] * seconds) - _NOISE * ~doubted
         ways = (errors.clip(0, _JUMP) * weights[:, None, None]).sum(3) + self._costs[:, None]
+        ways -= _REVEALED * (surer[:, :, None] * self._surer[:, None]).clip(max=0).sum(3)
         previous = ways.argmin(2)
         path = self._limbs[:, None], previous
         surprise = gaps - expected[path]
@@ -254,6 +264,20 @@ def _astride(left: list[complex], right: list[complex]) -> bool:
 def body_length(pose: Poses) -> float:
     """The longer side of one person's box."""
     return max(1.0, float((pose.boxes[0, 2:] - pose.boxes[0, :2]).max()))
+
+
+def nearer_names(points: Array, others: Array, weights: Array, skeleton: Skeleton) -> Array:
+    """The order of (..., K, 2) points in which each pair lies nearer to the weighted `others`.
+
+    It only exchanges pairs, so it is also the order that takes `others` to the points.
+    """
+    partner = _layout(skeleton).partner
+    kept, exchanged = (
+        np.linalg.norm(each - others, axis=-1) * weights
+        for each in (points, points[..., partner, :])
+    )
+    better = kept - exchanged
+    return np.where(better + better[..., partner] > 0, partner, np.arange(len(partner)))
 
 
 def _renamed(pose: Poses, exchanged: Array) -> Poses:

@@ -9,11 +9,13 @@ from featherpose import geometry
 from featherpose.geometry import Array
 from featherpose.poses import KEYPOINT_THRESHOLD, Poses
 from featherpose.tracking import appearance
+from featherpose.tracking.memory import JointMemory
 from featherpose.tracking.sides import Sides, body_length
 from featherpose.tracking.smoothing import OneEuro
 
 _VELOCITY_MEMORY = 0.4  # seconds
 _LENGTH_MEMORY = 3.0
+_GUESS = 0.25  # a point's score
 _HORIZON = 2.0  # seconds for which a velocity is trusted
 
 
@@ -33,6 +35,7 @@ class Track:
         self.missed = 0
         """Frames since they were last seen."""
         self.velocity = np.zeros(2)
+        self.memory = JointMemory(pose.skeleton)
         self.sides = Sides(pose.skeleton)
         self._settled: tuple[float, Poses, OneEuro] | None = None
 
@@ -74,14 +77,21 @@ def displacement(before: Poses, after: Poses) -> Array:
     """How far each person moved as a whole, as (N, 2), by the points that are sure in both.
 
     A pair counts by its middle, so that it does not matter which of the two is called left.
+    Points that are mere guesses move nobody.
     """
     sure = np.minimum(before.keypoint_scores, after.keypoint_scores)
-    weights = (np.minimum(sure, sure[:, before.skeleton.flip_order]) ** 4 + 1e-9)[..., None]
-    return ((after.keypoints - before.keypoints) * weights).sum(1) / weights.sum(1)
+    weights = np.minimum(sure, sure[:, before.skeleton.flip_order])[..., None] ** 4
+    return ((after.keypoints - before.keypoints) * weights).sum(1) / (weights.sum(1) + _GUESS**4)
 
 
 def carried_boxes(expected: Poses, placed: Poses) -> Array:
     """The expected boxes, moved with the people's points and grown to hold the sure ones."""
     corners = expected.boxes.reshape(-1, 2, 2) + displacement(expected, placed)[:, None]
-    sure = np.where(placed.keypoint_scores[..., None] >= 0.5, placed.keypoints, corners[:, :1])
+    return grown(corners.reshape(-1, 4), placed)
+
+
+def grown(boxes: Array, poses: Poses) -> Array:
+    """Each box, grown to hold its person's sure points."""
+    corners = boxes.reshape(-1, 2, 2)
+    sure = np.where(poses.keypoint_scores[..., None] >= 0.5, poses.keypoints, corners[:, :1])
     return geometry.box_around(np.concatenate([corners, sure], 1))

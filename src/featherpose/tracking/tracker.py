@@ -17,7 +17,7 @@ from featherpose.skeleton import Skeleton
 from featherpose.tracking import appearance
 from featherpose.tracking.between import limb_moves
 from featherpose.tracking.finding import Finder
-from featherpose.tracking.matching import alone_in_place, match, predecessor
+from featherpose.tracking.matching import in_the_clear, match, predecessor
 from featherpose.tracking.schedule import SEARCH_SECONDS
 from featherpose.tracking.track import Track, moved
 
@@ -82,7 +82,7 @@ class Tracker:
         poses, detection_scores = self._finder.find(step.image, time, step.period, tracks, expected)
         colours = appearance.limb_colours(step.image, poses)
         matches = match(tracks, expected, poses, colours, time)
-        matches = matches or alone_in_place(tracks, poses, step.image.shape[1::-1])
+        matches |= in_the_clear(tracks, matches, poses, step.image.shape[1::-1], time)
         for track in self._tracks:
             track.missed += 1
         moved_from, moved_to = [self._nobody], [self._nobody]
@@ -96,6 +96,7 @@ class Tracker:
                 break
             if i in matches:
                 track = matches[i]
+                pose = track.memory.recall(step.image, pose, track.length, time - track.seen)
                 self._fill_gap(track, pose, detection_scores[i], time)
                 if track.missed == 1 and pose.scores[0] >= self._min_score:
                     moved_from.append(track.pose)
@@ -169,7 +170,7 @@ class Tracker:
                 expected = replace(moved(nearer, shift), boxes=box)
                 score = max(detection_score, track.detection_score)
                 others = list(step.people.values())
-                if found := self._finder.find_again(step.image, expected, score, others):
+                if found := self._finder.find_again(step.image, expected, score, others, True):
                     _add(step, track, found)
 
     def _look_back(self, track: Track) -> None:

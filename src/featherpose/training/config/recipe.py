@@ -73,7 +73,7 @@ class Recipe:
     tumble: float = 0.06  # chance of any angle at all, for people who lie or hang upside down
     hsv: tuple[float, float, float] = (0.015, 0.5, 0.35)
     degrade: float = 0.15  # chance of blur, by focus or motion; half of it is the chance of grey
-    backlight: float = 0.0  # chance of crushed shadows and sensor noise
+    backlight: float = 0.0  # chance of crushed shadows and sensor noise, and at times of glare
     half_body: float = 0.0  # chance of a close-up of the upper or the lower body
     mosaic: float = _only(_WHOLE_PICTURE, 0.0)
     focus: bool = _only(_WHOLE_PICTURE, True)  # aim each tile at somebody, so small ones suffice

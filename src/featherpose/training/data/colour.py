@@ -34,9 +34,9 @@ def draw(recipe: Recipe, count: int, rng: Generator) -> dict[str, Array]:
         drawn["blur_kernels"] = _blur_kernels(changed, rng)
     if recipe.backlight:
         drawn["dark_rows"], changed = some_rows(recipe.backlight, count, rng)
-        drawn["gamma_and_noise"] = (
-            rng.uniform((0, 0), (1.6, 8), (len(changed), 2)) * changed[:, None]
-        )
+        light = rng.uniform(0, (1.6, 8, 0.7), (len(changed), 3)) * changed[:, None]
+        light[:, 2] *= rng.random(len(changed)) < 0.5
+        drawn["gamma_noise_glare"] = light
     return drawn
 
 
@@ -64,7 +64,8 @@ def apply(images: Tensor, batch: Mapping[str, Tensor]) -> Tensor:
         channels = pad(images[rows].transpose(0, 1), [_BLUR_RADIUS] * 4, "replicate").contiguous()
         images[rows] = conv2d(channels, kernels[:, None], groups=len(rows)).transpose(0, 1)
     if "dark_rows" in batch:
-        gamma, noise = batch["gamma_and_noise"][..., None, None, None].unbind(1)
+        gamma, noise, glare = batch["gamma_noise_glare"][..., None, None, None].unbind(1)
         dark = 255 * (images[batch["dark_rows"]] / 255) ** (1 + gamma)
+        dark = dark + glare * (190 - dark)
         images[batch["dark_rows"]] = (dark + noise * torch.randn_like(dark)).clamp(0, 255)
     return images
