@@ -30,6 +30,11 @@ def model():
 
 
 @pytest.fixture(scope="session")
+def float_model():
+    return featherpose.load(backend="onnxruntime-float")
+
+
+@pytest.fixture(scope="session")
 def photo():
     """One person from the hips up, facing the camera."""
     return read_image(featherpose.SAMPLE)

@@ -16,15 +16,15 @@ from featherpose.files import owning
 
 
 @pytest.mark.parametrize("format", ["onnx", "openvino"])
-def test_a_float_export_gives_the_same_points(cli, model, walker, format):
+def test_a_float_export_gives_the_same_points(cli, float_model, walker, format):
     result = cli("export", "--format", format, "--out", "out", "--json")
     assert json.loads(result.out)["largest_difference_px"] < 0.1
-    assert_same_people(model(walker), featherpose.load("out")(walker), pixels=0.05)
+    assert_same_people(float_model(walker), featherpose.load("out")(walker), pixels=0.05)
     assert "not empty" in cli("export", "--out", "out").err
 
 
-def test_openvino_runs_the_bundled_files_too(model, walker):
-    assert_same_people(model(walker), featherpose.load(backend="openvino")(walker), pixels=0.05)
+def test_openvino_runs_the_bundled_files_too(float_model, walker):
+    assert_same_people(float_model(walker), featherpose.load(backend="openvino")(walker), 0.05)
     assert sys.modules["openvino_telemetry"] is None
 
 
@@ -46,7 +46,7 @@ def test_int8_keeps_its_scores_and_reports_its_cost(cli, model, photo, walker):
         cli("export", "--format", "int8", "--data", "data.yaml", "--out", "out", "--json").out
     )
     assert facts["AP_before"] > 0.95, "these labels are the model's own"
-    assert facts["AP_after"] > 0.5
+    assert facts["AP_after"] > 0.85
     assert {"ms_before", "ms_after"} < facts.keys()
     assert featherpose.load("out")(photo).scores[0] == pytest.approx(
         model(photo).scores[0], abs=0.15

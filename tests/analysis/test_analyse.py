@@ -205,8 +205,13 @@ def test_results_that_were_retimed_find_their_clip(cli, walker, tmp_path):
     assert (summary["clock"], summary["frames"], summary["notes"]) == ("fps", 6, [])
 
 
-def test_real_push_ups_are_counted(data):
-    assert featherpose.analyse(data / "videos/push-ups.mp4")["people"][0]["repetitions"] == 4
+def test_real_push_ups_are_counted_with_a_bent_elbow_at_the_bottom(data):
+    [person] = featherpose.analyse(data / "videos/push-ups.mp4")["people"]
+    assert person["repetitions"] == 4
+    for repetition in person["repetition_list"]:
+        elbows = (repetition["angles"][f"{side}_elbow_flexion"] for side in ("left", "right"))
+        bent = [degrees for degrees in elbows if degrees is not None]
+        assert 80 < min(bent) <= max(bent) < 140
 
 
 def test_real_squats_are_counted_across_two_fades(data):

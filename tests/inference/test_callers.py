@@ -92,9 +92,10 @@ def test_one_picture_is_no_batch(model, photo):
 @pytest.mark.parametrize("method", ["spawn", "fork"])
 def test_a_model_goes_to_a_pool(model, method):
     assert len(pickle.dumps(model)) < 1000
-    assert len(pickle.loads(pickle.dumps(model))(SAMPLE)) == 1
+    for threads in (2, 3):  # which fills the cache of opened models, so that the child drops one
+        assert len(model.opener(threads)()(SAMPLE)) == 1
     with multiprocessing.get_context(method).Pool(1) as pool:
-        [poses] = pool.map_async(model, [SAMPLE]).get(120)
+        [poses] = pool.map_async(model, [SAMPLE]).get(60)
     assert poses.to_dict() == model(SAMPLE).to_dict()
 
 

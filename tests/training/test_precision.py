@@ -34,3 +34,16 @@ def test_depthwise_layers_get_the_gradients_of_float32(
     )
     for wanted, found in zip(*gradients, strict=True):
         assert (found - wanted).norm() < tolerance * wanted.norm()
+
+
+def test_pooling_and_concatenation_get_their_usual_gradients(monkeypatch):
+    monkeypatch.setattr(precision, "has_bfloat16", lambda _: False)
+    x = torch.randn(2, 4, 5, 6, requires_grad=True)
+
+    def loss():
+        both = torch.cat([x * x.mean((2, 3), keepdim=True), x[:, :3].sin()], 1)
+        return (both.mean((2, 3)) * torch.arange(7)).square().sum()
+
+    with precision.mixed(CPU):
+        fast = loss()
+    torch.testing.assert_close(torch.autograd.grad(fast, x), torch.autograd.grad(loss(), x))

@@ -71,7 +71,7 @@ def equalise(graph: Graph, reach: Mapping[str, Array]) -> dict[str, Array]:
     One scale then suits all channels of a tensor. `reach` holds each channel's largest value. It
     gives the gains of the tensors that changed.
     """
-    readers, gains = graph.readers(), {}
+    readers, gains = graph.readers(), dict[str, Array]()
     for layer in graph.convolutions():
         after = readers[layer.output]
         swish = [node.op for node in after] in (["HardSigmoid", "Mul"], ["Sigmoid", "Mul"])

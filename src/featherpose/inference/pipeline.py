@@ -40,7 +40,7 @@ class Pipeline:
         """`builders` are for networks that are not our own."""
         self.manifest, self.sessions = manifest, sessions
         stages = _STAGES | ({"one-stage": BoxDetector} if "top-down" in sessions else {})
-        self._builders = builders or {
+        self._builders: Mapping[str, Builder] = builders or {
             kind: partial(stages[kind], manifest.networks[kind], manifest.skeleton)
             for kind in sessions
         }

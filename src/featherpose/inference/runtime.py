@@ -1,5 +1,6 @@
 """Opening a network's file on a backend, as a function from one array to several."""
 
+import os
 import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -7,6 +8,7 @@ from functools import cache
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, NamedTuple
+from weakref import WeakSet
 
 import cv2
 import numpy as np
@@ -22,6 +24,11 @@ Session = Callable[[Array], list[Array]]
 FLOAT_BACKEND = "onnxruntime-float"
 BACKENDS = ("onnxruntime", FLOAT_BACKEND, "cuda", "openvino")
 _MOST_THREADS = 8  # networks this small gain nothing from more
+
+# A fork leaves a session's threads behind, and closing it there would wait for them for ever.
+_sessions, _inherited = WeakSet[Any](), list[Any]()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: _inherited.extend(_sessions))
 
 
 def available_cores() -> int:
@@ -112,6 +119,7 @@ def onnxruntime_session(
         raise (no_cuda if cuda and "CUDA" in str(error) else _damaged(path)) from error
     if provider not in session.get_providers():
         raise no_cuda
+    _sessions.add(session)
     return session
 
 
