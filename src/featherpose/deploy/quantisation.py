@@ -4,12 +4,14 @@ It is standard ONNX, in the QuantizeLinear and DequantizeLinear form. A stock qu
 hard-swish and squeeze-and-excitation in float, and converting for them takes the gain back.
 """
 
+import logging
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import onnxruntime
+from onnxruntime.quantization import quantize_dynamic
 
 from featherpose.deploy import rewriting
 from featherpose.deploy.graph import Graph, Node
@@ -21,6 +23,7 @@ _DEPTHWISE_STEPS = 127
 _UNCLIPPED = 0.9  # the share of calibration inputs whose values all fit
 _MOST, _FEW = 200, 32  # calibration inputs for the ranges, and for correcting the biases
 _STEM_WIDTH = 16
+_LARGE_MATRIX = 100_000
 _COMPUTED = ("Add", "Mul", "Concat", "Sigmoid", "HardSigmoid", "Relu")
 
 
@@ -55,6 +58,18 @@ def quantise(path: Path, inputs: Sequence[Array], outputs: int | None) -> None:
         ranges[name] = _Ranges(*(values * gain for values in ranges[name]))
     _Quantiser(graph, ranges, images).rewrite(hidden)
     path.write_bytes(graph.serialised())
+    matrices = [graph.constants.get(n.inputs[1]) for n in graph.nodes if n.op == "MatMul"]
+    if any(matrix is not None and matrix.size > _LARGE_MATRIX for matrix in matrices):
+        _quantise_transformer(path)
+
+
+def _quantise_transformer(path: Path) -> None:
+    """Its tokens have no steady range, so each product finds one as it runs."""
+    logging.disable(logging.WARNING)  # it advises the folding that has just been done
+    try:
+        quantize_dynamic(path, path, ["MatMul"], per_channel=True, reduce_range=True)
+    finally:
+        logging.disable(logging.NOTSET)
 
 
 def _hidden(graph: Graph) -> set[Node]:
@@ -78,7 +93,8 @@ def _run(graph: Graph, names: list[str], images: Sequence[Array]) -> Iterator[li
 
 
 def _calibrate(graph: Graph, images: Sequence[Array]) -> dict[str, _Ranges]:
-    names = [n.output for n in graph.needed_for([n.output for n in graph.convolutions()])]
+    nodes = graph.needed_for([node.output for node in graph.convolutions()])
+    names = [node.output for node in nodes]
     seen: dict[str, list[Array]] = {}
     for tensors in _run(graph, names, images):
         for name, x in zip(names, tensors, strict=True):
