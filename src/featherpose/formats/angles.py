@@ -98,7 +98,7 @@ class _Plot:
         clock = self._axes[-1].xaxis
         ticks = clock.get_ticklocs()
         for rule in self._rules:
-            rule.set_data(np.repeat(ticks, 3), np.tile([-5, 185, np.nan], len(ticks)))
+            rule.set_data(np.repeat(ticks, 3), np.tile([-2, 182, np.nan], len(ticks)))
         heading = self._figure.suptitle(f"{title}: angles in the picture plane", parse_math=False)
         self._canvas.restore_region(self._shared)
         for artist in (*self._rules, *self._lines, clock, heading):

@@ -49,7 +49,8 @@ class JointMemory:
         sure = self._joints & (scores >= _SURE)
         trusted = trust >= ANGLE_THRESHOLD
         lost = trusted & (scores < np.where(leapt, trust, ANGLE_THRESHOLD))
-        for k in np.flatnonzero(lost):
+        # Beside a partner that is plainly there, a joint is hidden, and its patch shows another.
+        for k in np.flatnonzero(lost & ~(sure & ~leapt)[pose.skeleton.flip_order]):
             area = _sample(image, places[k, None], step, _PATCH + _REACH)[0]
             matches = cv2.matchTemplate(area, patches[k], cv2.TM_CCOEFF_NORMED)
             _, match, _, corner = cv2.minMaxLoc(matches - _FAR)
