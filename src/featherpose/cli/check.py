@@ -7,7 +7,7 @@ from typer import Argument, Exit, Option
 from featherpose.datasets import checks
 from featherpose.datasets.contact_sheet import contact_sheet
 from featherpose.datasets.opening import open_dataset
-from featherpose.datasets.values import counted
+from featherpose.errors import counted
 from featherpose.files import numbered
 from featherpose.media.images import write_image
 

@@ -8,8 +8,7 @@ import numpy as np
 from featherpose import geometry
 from featherpose.datasets.dataset import ABSENT, Picture
 from featherpose.datasets.opening import Splits
-from featherpose.datasets.values import counted
-from featherpose.errors import FeatherposeError
+from featherpose.errors import FeatherposeError, counted
 from featherpose.inference.runtime import available_cores
 from featherpose.media.images import picture_size, read_reduced
 from featherpose.progress import progress_bar

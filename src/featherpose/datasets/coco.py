@@ -14,13 +14,12 @@ from featherpose.datasets.skeletons import read_skeleton
 from featherpose.datasets.values import (
     MALFORMED,
     corners,
-    counted,
     describe,
     identifier,
     number,
     numbers,
 )
-from featherpose.errors import FeatherposeError
+from featherpose.errors import FeatherposeError, counted
 from featherpose.geometry import Array, Size
 from featherpose.media.images import picture_size
 from featherpose.skeleton import Skeleton, unnamed_points

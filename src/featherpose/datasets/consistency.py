@@ -8,7 +8,7 @@ import numpy as np
 
 from featherpose.datasets.clips import clip_name, frame_number
 from featherpose.datasets.dataset import ABSENT, Dataset, Faults
-from featherpose.datasets.values import counted
+from featherpose.errors import counted
 from featherpose.geometry import Array
 
 _ENOUGH_INSTANCES = 3

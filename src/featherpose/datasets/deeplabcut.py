@@ -15,9 +15,8 @@ from typing import Any
 from featherpose.datasets import pandas_hdf
 from featherpose.datasets.dataset import Dataset, Faults
 from featherpose.datasets.marks import Marked, Subject, places_of, to_splits
-from featherpose.datasets.values import counted
 from featherpose.datasets.yolo import read_yaml
-from featherpose.errors import FeatherposeError
+from featherpose.errors import FeatherposeError, counted
 from featherpose.files import read_text
 
 SUFFIXES = (".csv", ".h5")

@@ -14,7 +14,8 @@ import numpy as np
 from featherpose import geometry
 from featherpose.datasets.dataset import Faults
 from featherpose.datasets.marks import Marked, Subject, group, places_of
-from featherpose.datasets.values import MALFORMED, counted, describe, number
+from featherpose.datasets.values import MALFORMED, describe, number
+from featherpose.errors import counted
 from featherpose.geometry import Array, Size
 from featherpose.media.images import is_picture
 

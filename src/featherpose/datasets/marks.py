@@ -15,8 +15,7 @@ from featherpose.datasets.dataset import ABSENT, VISIBLE, Dataset, Faults, Pictu
 from featherpose.datasets.instances import Instance, assemble
 from featherpose.datasets.paths import find_below
 from featherpose.datasets.skeletons import read_skeleton
-from featherpose.datasets.values import counted
-from featherpose.errors import FeatherposeError
+from featherpose.errors import FeatherposeError, counted
 from featherpose.geometry import Array, Size
 from featherpose.media.images import picture_size
 from featherpose.skeleton import Skeleton, canonical_name, pairs_from_names

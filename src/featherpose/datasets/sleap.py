@@ -11,8 +11,7 @@ import numpy as np
 
 from featherpose.datasets.dataset import Dataset, Faults, split_name
 from featherpose.datasets.marks import Marked, Subject, first_there, places_of, to_splits
-from featherpose.datasets.values import counted
-from featherpose.errors import FeatherposeError, require_extra
+from featherpose.errors import FeatherposeError, counted, require_extra
 from featherpose.files import write_bytes
 
 MOST_FRAMES = 20_000

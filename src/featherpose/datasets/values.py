@@ -54,7 +54,3 @@ def corners(bbox: Any) -> Array:
 def describe(error: Exception) -> str:
     """What is wrong with a record that raised `error`."""
     return f"it lacks {error}" if isinstance(error, KeyError) else str(error)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -7,7 +7,7 @@ from typing import Any
 
 from featherpose.datasets.dataset import SPLITS, Faults, split_name
 from featherpose.datasets.paths import find_below
-from featherpose.datasets.values import counted
+from featherpose.errors import counted
 from featherpose.files import fold, read_text, visible_files
 from featherpose.media.images import is_picture
 

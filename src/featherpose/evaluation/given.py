@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from featherpose.datasets.dataset import Dataset
-from featherpose.datasets.values import corners, counted, describe, identifier, number, numbers
-from featherpose.errors import FeatherposeError
+from featherpose.datasets.values import corners, describe, identifier, number, numbers
+from featherpose.errors import FeatherposeError, counted
 from featherpose.evaluation import mismatch
 from featherpose.evaluation.matching import Record, match_pictures, shared_points
 from featherpose.evaluation.metrics import Predictions

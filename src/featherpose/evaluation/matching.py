@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from featherpose.datasets.clips import frame_number, source_name
 from featherpose.datasets.dataset import Dataset
-from featherpose.datasets.values import counted, identifier
-from featherpose.errors import FeatherposeError
+from featherpose.datasets.values import identifier
+from featherpose.errors import FeatherposeError, counted
 from featherpose.files import fold
 from featherpose.geometry import Array
 from featherpose.progress import say

@@ -23,12 +23,13 @@ _TERMS = "Another project's network, under that project's own licence."
 
 def open_export(path: Path, runtime: Runtime) -> tuple[Pipeline, list[Path]]:
     """The pipeline, and the files that its results depend on."""
-    found, ours = recognise(path, runtime), Manifest.read(bundled_manifest("default"))
+    found = recognise(path, runtime)
     networks, sessions, files = {found.kind: found.network}, {found.kind: found.session}, [path]
     builders: dict[str, Builder] = {found.kind: found.build}
     if found.kind == "top-down":
         # Beside such a network, a finer search than our default's costs little.
-        kind, detector = next(iter(Manifest.read(bundled_manifest("accurate")).networks.items()))
+        ours = Manifest.read(bundled_manifest("default" if found.skeleton == HAND else "accurate"))
+        kind, detector = next(iter(ours.networks.items()))
         networks, files = {"detector": detector} | networks, [path, BUNDLED / detector.file]
         if found.skeleton == HAND:
             bodies = Pipeline.open(ours, BUNDLED, runtime)
