@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from featherpose import geometry
 from featherpose.geometry import Array, Size
 from featherpose.inference import snapping
@@ -9,6 +11,8 @@ from featherpose.inference.detector import BoxDetector
 from featherpose.inference.scoring import mean_point_score
 from featherpose.inference.search import View
 from featherpose.poses import Poses
+
+_VOTING_IOU, _VOTING_SCORE = 0.6, 0.02
 
 
 class OneStage(BoxDetector):
@@ -27,9 +31,20 @@ class OneStage(BoxDetector):
     def _decode(self, outputs: list[Array], rows: Array, back: Array) -> list[Array]:
         boxes, _, points, point_scores = (x[rows] for x in outputs[:4])
         if len(outputs) > 4:
+            points, point_scores = _voted(outputs, rows)
             points, certainty = snapping.snap(outputs[4], points, boxes, self.manifest.snap_reach)
             point_scores = point_scores * certainty
         return [geometry.transform(back, points), point_scores]
 
     def _score(self, box_scores: Array, point_scores: Array) -> Array:
         return box_scores * mean_point_score(point_scores)
+
+
+def _voted(outputs: list[Array], rows: Array) -> tuple[Array, Array]:
+    """Each chosen candidate's points and their scores, as the mean of all that share its box."""
+    voters = np.union1d(rows, np.flatnonzero(outputs[1] > _VOTING_SCORE))
+    boxes, scores, points, point_scores = (x[voters] for x in outputs[:4])
+    overlap = geometry.box_iou(outputs[0][rows], boxes)
+    weights = (overlap > _VOTING_IOU) * overlap**2 * scores + 1e-9 * (rows[:, None] == voters)
+    weights /= weights.sum(1, keepdims=True)
+    return np.tensordot(weights, points, 1), weights @ point_scores
