@@ -157,10 +157,10 @@ def edit_manifest(folder, change):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda f: (f / "pyramid-mobile.onnx").write_bytes(b"nonsense"), "damaged"),
-        (lambda f: (f / "pyramid-mobile.onnx").unlink(), "missing"),
+        (lambda f: (f / "pyramid-mobile.int8.onnx").write_bytes(b"nonsense"), "damaged"),
+        (lambda f: (f / "pyramid-mobile.int8.onnx").unlink(), "missing"),
         (
-            lambda f: shutil.copy(f / "ghostpose-mobile.onnx", f / "pyramid-mobile.onnx"),
+            lambda f: shutil.copy(f / "ghostpose-mobile.onnx", f / "pyramid-mobile.int8.onnx"),
             "not the top-down",
         ),
         (lambda f: (f / "model.json").write_text("{"), "not valid JSON"),
@@ -198,7 +198,7 @@ def test_a_missing_backend_is_an_error(monkeypatch):
     for backend, message in {
         "cuda": "onnxruntime-gpu",
         "openvino": "extra",
-        "tpu": "onnxruntime, cuda",
+        "tpu": "onnxruntime-float, cuda",
     }.items():
         with pytest.raises(FeatherposeError, match=message):
             featherpose.load(backend=backend)
@@ -206,7 +206,7 @@ def test_a_missing_backend_is_an_error(monkeypatch):
 
 @pytest.mark.parametrize(
     ("name", "ap"),
-    [("default", 45.9), ("one-stage", 24.8), ("bdenet-n", 24.2), ("ghostpose-n", 7.3)],
+    [("default", 46.5), ("one-stage", 30.6), ("bdenet-n", 36.9), ("ghostpose-n", 18.3)],
 )
 def test_each_bundled_model_keeps_its_accuracy(data, name, ap):
     scores = featherpose.evaluate(data / "coco-mini", name)
@@ -227,4 +227,4 @@ def test_the_slow_model_keeps_its_accuracy_on_the_first_pictures(data):
     val = replace(val, pictures=val.pictures[:50])
     found = protocols.predict_all(featherpose.load("accurate").pipeline, val, min_score=0.25)
     scores = metrics.brief(val, protocols.as_predictions(found))
-    assert 100 * scores["AP"] == pytest.approx(55.3, abs=1)
+    assert 100 * scores["AP"] == pytest.approx(57.8, abs=1)

@@ -45,6 +45,7 @@ class NetworkManifest:
     size: Size = (0, 0)  # top-down: the crop; others: the square that a picture is fitted into
     stride: int = 32  # the canvas is cut down to the least multiple of this
     snap_reach: float = 0.25  # one-stage: how far a point looks for its peak, in sizes of a person
+    voting: bool = False  # one-stage: average the points of the candidates that share a box
     padding: float = CROP_PADDING  # top-down: the crop, in sizes of the box
     upright: bool = False  # top-down: crop a person who seems to lie or hang again, turned upright
     codec: str = "softmax"

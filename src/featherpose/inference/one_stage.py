@@ -30,8 +30,9 @@ class OneStage(BoxDetector):
 
     def _decode(self, outputs: list[Array], rows: Array, back: Array) -> list[Array]:
         boxes, _, points, point_scores = (x[rows] for x in outputs[:4])
-        if len(outputs) > 4:
+        if self.manifest.voting:
             points, point_scores = _voted(outputs, rows)
+        if len(outputs) > 4:
             points, certainty = snapping.snap(outputs[4], points, boxes, self.manifest.snap_reach)
             point_scores = point_scores * certainty
         return [geometry.transform(back, points), point_scores]

@@ -16,7 +16,7 @@ from featherpose.tracking.schedule import Schedule
 from featherpose.tracking.track import Track, carried_boxes, grown
 
 _SOUGHT_SECONDS = 0.7  # for how long somebody who is missing in the open is sought
-_SIDE = 384  # the least for a search. It is seldom made, so it can be finer than a picture's
+_SIDE = 448  # the least for a search. It is seldom made, so it can be finer than a picture's
 _MOST_CLOSE_UPS = 2  # in one frame
 _KEEP = 0.6  # a known person is kept down to this share of the score that a new one needs
 _UNCONFIRMED = 0.5  # what is left of a person's score after a search that finds no box
