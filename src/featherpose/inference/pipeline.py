@@ -44,7 +44,9 @@ class Pipeline:
             kind: partial(stages[kind], manifest.networks[kind], manifest.skeleton)
             for kind in sessions
         }
-        self.stages = {kind: self._builders[kind](session) for kind, session in sessions.items()}
+        self.stages: dict[str, Any] = {
+            kind: self._builders[kind](session) for kind, session in sessions.items()
+        }
         self.detector: Detector | None = self.stages.get("detector", self.stages.get("one-stage"))
         self.estimator: PoseEstimator | None = self.stages.get("top-down")
         self.one_stage: OneStage | None = None if self.estimator else self.stages.get("one-stage")
