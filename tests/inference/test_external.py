@@ -131,7 +131,8 @@ def test_the_grid_of_a_heatmap_network_is_found_by_trying_it(tmp_path, model, wa
         path = export(tmp_path / f"{classic}.onnx", Gaussians(model, classic), (192, 256), ["out"])
         found.append(featherpose.load(path)(walker, boxes=boxes).keypoints)
     pixel = 1.25 * (boxes[0, 3] - boxes[0, 1]) / 256
-    assert np.abs(found[0] - found[1]).mean() < 0.7 * pixel  # the wrong grid would give 2
+    # A hidden wrist may take either of two peaks. The wrong grid would move every point, by 2.
+    assert np.median(np.abs(found[0] - found[1])) < 0.7 * pixel
 
 
 def test_rtmo_agrees_with_rtmlib(tmp_path, rtmlib, discs):

@@ -16,11 +16,11 @@ def texture(seed):
     return cv2.normalize(cv2.GaussianBlur(noise, (0, 0), 1.2), None, 0, 255, cv2.NORM_MINMAX)
 
 
-def wrist_after(sure_frames, doubtful_frames, later):
+def wrist_after(sure_frames, doubtful_frames, later, partner=0.4):
     """The network puts the wrist astray, in the picture `later`. Gives its shift and its score."""
     memory, sure, astray = JointMemory(COCO), figures((100, 20)), figures((100, 20))
     astray.keypoints[0, WRIST] += 30, -20
-    astray.keypoint_scores[0, WRIST] = 0.4
+    astray.keypoint_scores[0, WRIST], astray.keypoint_scores[0, WRIST + 1] = 0.4, partner
     for _ in range(sure_frames):
         memory.recall(texture(0), sure, 100, PERIOD)
     for _ in range(doubtful_frames):
@@ -71,3 +71,8 @@ def test_an_athlete_is_followed_across_the_sun(model, data):
     assert {id for frame in frames for id in frame.poses.ids.tolist()} == {1, 2}
     flight = [len(frame.poses) for frame in frames if 3.8 <= frame.time <= 6.2]
     assert flight.count(2) > 0.85 * len(flight)
+
+
+def test_a_joint_is_not_held_while_its_partner_is_in_plain_view():
+    shift, score = wrist_after(15, 1, texture(0), partner=0.9)
+    assert (*shift, score) == pytest.approx((30, -20, 0.4))

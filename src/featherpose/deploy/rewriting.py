@@ -1,4 +1,4 @@
-"""Rewriting a float graph so that it computes all but the same, in a form that suits 8-bit kernels."""
+"""Rewriting a float graph into a form that suits 8-bit kernels, and computes nearly the same."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
