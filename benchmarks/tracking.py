@@ -160,5 +160,5 @@ if __name__ == "__main__":
         sides(model, videos / name)
     for name in ("signing.mkv", "one-by-one.mp4"):
         smoothing(model, videos / name)
-    for name in ("push-ups.mp4", "mot16-09/clip.mp4", "signing.mkv"):
+    for name in ("mot16-09/clip.mp4", "signing.mkv"):
         interpolation(model, videos / name)

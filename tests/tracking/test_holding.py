@@ -76,3 +76,11 @@ def test_an_athlete_is_followed_across_the_sun(model, data):
 def test_a_joint_is_not_held_while_its_partner_is_in_plain_view():
     shift, score = wrist_after(15, 1, texture(0), partner=0.9)
     assert (*shift, score) == pytest.approx((30, -20, 0.4))
+
+
+def test_tracked_push_ups_have_a_bent_elbow_at_the_bottom(model, data):
+    frames = list(model.track(data / "videos/push-ups.mp4"))
+    for bottom in (3.55, 7.25, 10.75, 13.6):
+        near = (frame.poses.angles() for frame in frames if abs(frame.time - bottom) < 0.2)
+        elbows = [np.fmin(angles["left_elbow"], angles["right_elbow"]) for angles in near]
+        assert 45 < np.median(elbows) < 100

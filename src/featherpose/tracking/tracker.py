@@ -10,6 +10,7 @@ import numpy as np
 
 from featherpose.errors import FeatherposeError, check_flag, check_number
 from featherpose.geometry import Array
+from featherpose.inference.orientation import Orientation
 from featherpose.inference.pipeline import Pipeline, crowd_note
 from featherpose.media.images import ImageLike, detached, read_image
 from featherpose.poses import Poses
@@ -53,7 +54,7 @@ class Tracker:
     ) -> None:
         self._finder = Finder(pipeline, min_score, max_people)
         self._min_score, self._most, self._smooth = min_score, max_people, smooth
-        self._nobody = Poses.empty(skeleton)
+        self._nobody, self._orientation = Poses.empty(skeleton), Orientation(skeleton)
         self._tracks: list[Track] = []
         self._steps: deque[_Step] = deque()
         self._next_id, self._crowded = 1, False
@@ -128,7 +129,9 @@ class Tracker:
         pace = np.median(moves) if len(moves) >= _CROWD else moves.max(initial=0)
         # Over a short period, the network's own jitter would look fast.
         limit = _CALM_SPEEDS[len(moves) >= _CROWD] * max(step.period, 0.05)
-        if pace > limit or not math.isfinite(step.period):
+        # The network reads lying people worst, and their joints are held from frame to frame.
+        lying = self._orientation.quarter_turns(after.keypoints, after.keypoint_scores).any()
+        if pace > limit or (lying and len(moves) < _CROWD) or not math.isfinite(step.period):
             self._hurried = step.time
 
     def settle(self) -> Poses:
