@@ -73,14 +73,14 @@ class TopDown:
             known = None if prior is None else prior[rows]
             return self.on_crops(np.stack(crops), matrices, flip_test, known)
 
+        turns = np.zeros(len(boxes), int)
+        if self.manifest.upright and prior is not None:
+            turns = self.orientation.quarter_turns(prior.keypoints, prior.keypoint_scores)
         for start in range(0, len(boxes), _MOST_CROPS):
             rows = np.arange(len(boxes))[start : start + _MOST_CROPS]
-            turns = np.zeros_like(rows)
-            if self.manifest.upright and prior is not None:
-                turns = self.orientation.quarter_turns(prior.keypoints, prior.keypoint_scores)[rows]
-            found = look(rows, turns)
+            found = look(rows, turns[rows])
             if self.manifest.upright:
-                self._retry_upright(look, rows, turns, found)
+                self._retry_upright(look, rows, turns[rows], found)
             points[rows], point_scores[rows], pose_scores[rows] = found
         return Poses(
             points, point_scores, boxes, scores**self.box_power * pose_scores, self.skeleton

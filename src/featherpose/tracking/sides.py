@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from featherpose.geometry import Array
+from featherpose.geometry import Array, box_length
 from featherpose.poses import Poses
 from featherpose.skeleton import Skeleton, canonical_name
 from featherpose.tracking.stepping import Stepping
@@ -263,7 +263,7 @@ def _astride(left: list[complex], right: list[complex]) -> bool:
 
 def body_length(pose: Poses) -> float:
     """The longer side of one person's box."""
-    return max(1.0, float((pose.boxes[0, 2:] - pose.boxes[0, :2]).max()))
+    return max(1.0, float(box_length(pose.boxes[0])))
 
 
 def nearer_names(points: Array, others: Array, weights: Array, skeleton: Skeleton) -> Array:

@@ -75,7 +75,6 @@ _BUNDLED: dict[str, Any] = {
     "tumble": 0.08,
     "hidden_score": 0.6,
 }
-_PRETRAINED: dict[str, Any] = {"start": "pretrained", "backbone_rate": 0.6}
 _BUNDLED_GHOSTPOSE = replace(
     _ONE_STAGE,
     **_BUNDLED,
@@ -183,7 +182,8 @@ RECIPES: dict[str, tuple[Recipe, ...]] = {
             network="ghostdet-lite",
             size=(320, 320),
             test_side=288,
-            **_PRETRAINED,
+            start="pretrained",
+            backbone_rate=0.6,
         ),
     ),
     "bundled-top-down": (
