@@ -44,7 +44,7 @@ for run in arguments.runs:
         elif side := arguments.side:
             gmacs = round(network.gmacs * (side / network.size[0]) ** 2, 3)
             network = replace(network, size=(side, side), gmacs=gmacs)
-        networks[kind] = replace(network, file=f"{network.network}.onnx")
+        networks[kind] = replace(network, file=f"{network.network}.onnx", int8_file="")
         shutil.copyfile(run / network.file, BUNDLED / networks[kind].file)
 
 path = bundled_manifest(arguments.name)
