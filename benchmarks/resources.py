@@ -8,6 +8,7 @@ show whether memory grows.
 """
 
 import argparse
+import compileall
 import itertools
 import os
 import statistics
@@ -16,6 +17,8 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+
+import av
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("data", type=lambda text: Path(text).resolve())
@@ -77,6 +80,20 @@ def in_4k() -> str:
     )
 
 
+def portrait() -> str:
+    """As a phone stores it: lying on its side, with a tag that says so."""
+    picture = "-vf", "crop=ih*9/16:ih,scale=1080:1920,transpose=2", "-preset", "superfast"
+    lying = made("lying.mp4", "-i", VIDEOS / "squats.mp4", "-t", 10, *picture)
+    with av.open(lying) as source, av.open("portrait.mp4", "w") as target:
+        stream = target.add_stream_from_template(source.streams.video[0])
+        stream.set_display_rotation(-90)
+        for packet in source.demux(video=0):
+            if packet.size:
+                packet.stream = stream
+                target.mux(packet)
+    return "portrait.mp4"
+
+
 def copies(count: int) -> Path:
     (folder := Path(f"pictures{count}")).mkdir()
     for i, source in zip(range(count), itertools.cycle(VAL.iterdir())):
@@ -102,6 +119,7 @@ JOBS = {
     "the same folder with YOLO11n-pose": (lambda: predict(VAL, "--model", YOLO), None),
     "jump.mp4": (lambda: predict(VIDEOS / "jump.mp4"), SAME),
     "mot16-09": (lambda: predict(VIDEOS / "mot16-09/clip.mp4"), SAME),
+    "10 s of upright phone video": (lambda: predict(portrait()), SAME),
     "4 s of 4K video": (lambda: predict(in_4k()), SAME),
     "two clips, on two workers": (
         lambda: predict(VIDEOS / "jump.mp4", VIDEOS / "push-ups.mp4", "--workers", 2),
@@ -128,6 +146,9 @@ LONG = {
     "one-by-one.mp4, ten times over": (lambda: predict(looped()), None),
 }
 
+# As pip does when it installs, or else each run might compile its source again.
+for source in filter(None, (SAMPLE.parents[1], arguments.baseline)):
+    compileall.compile_dir(source, quiet=1)
 with tempfile.TemporaryDirectory() as scratch:
     os.chdir(scratch)
     for name, (job, earlier) in (JOBS | (LONG if arguments.long else {})).items():

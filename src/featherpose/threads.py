@@ -6,8 +6,15 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import TypeVar
 
+import cv2
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+
+def keep_opencv_to_one_thread() -> None:
+    """For a process that is ours alone. OpenCV's idle threads spin on cores that have work."""
+    cv2.setNumThreads(0)
 
 
 def in_order(
@@ -36,12 +43,14 @@ def in_order(
 
 
 def shared_out(
-    work: Callable[[Item], Result], items: Sequence[Item], helpers: ThreadPoolExecutor
+    work: Callable[[Item], Result], items: Sequence[Item], helpers: ThreadPoolExecutor | None
 ) -> list[Result]:
     """A `map` in which the caller does whatever the helpers have not begun.
 
     So it also ends when they are busy, or gone, as after a fork or once the main thread has ended.
     """
+    if helpers is None:
+        return list(map(work, items))
     offered: dict[int, Future[Result]] = {}
     with suppress(RuntimeError):
         for i in range(len(items) - 1, 0, -1):

@@ -22,6 +22,7 @@ from featherpose.cli import (
 )
 from featherpose.errors import FeatherposeError
 from featherpose.progress import say
+from featherpose.threads import keep_opencv_to_one_thread
 
 app = typer.Typer(
     add_completion=False,
@@ -59,6 +60,7 @@ def _root(
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for names that the console lacks
+    keep_opencv_to_one_thread()
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: say(str(message))

@@ -16,9 +16,8 @@ from featherpose.errors import FeatherposeError, counted, require_extra
 from featherpose.files import write_json
 from featherpose.formats import table
 from featherpose.formats.results import Results, frame_line
-from featherpose.geometry import Array
 from featherpose.jobs.outputs import Item, Settings
-from featherpose.media.drawing import draw
+from featherpose.media.drawing import draw, draw_on
 from featherpose.media.picture_clips import is_animated
 from featherpose.media.sources import describe_clip, is_live, read_frames
 from featherpose.media.timing import Clock
@@ -67,16 +66,13 @@ class _Files:
             stack.callback(self._video.close)
 
     def write(self, frame: Frame) -> None:
+        """It draws on the frame's own picture."""
         self._lines.write(frame_line(frame))
         csv.writer(self._table).writerows(table.rows(frame))
         self._table.flush()
         if self._video:
-            self._video.write(_drawn(frame), frame.time * self._slowed)
-
-
-def _drawn(frame: Frame) -> Array:
-    assert frame.image is not None
-    return draw(frame.image, frame.poses)
+            assert frame.image is not None
+            self._video.write(draw_on(frame.image, frame.poses), frame.time * self._slowed)
 
 
 def predict_clip(model: Model, settings: Settings, item: Item, show: bool, watched: bool) -> str:
@@ -108,12 +104,12 @@ def predict_clip(model: Model, settings: Settings, item: Item, show: bool, watch
                 write = _behind(stack, files.write)
                 tracked = track_clip(tracker, chain([first], frames), live, settings.every_frame)
                 for frame in tracked:
+                    if window and frame.image is not None:
+                        window.show(draw(frame.image, frame.poses))
                     write(frame)
                     count += 1
                     ids.update(table.person_ids(frame))
                     report(frame.index + 1, counted(count, "frame"))
-                    if window:
-                        window.show(_drawn(frame))
                     if interrupted.is_set() or (window and not window.open):
                         raise KeyboardInterrupt
         except (FeatherposeError, KeyboardInterrupt) as stop:

@@ -20,11 +20,11 @@ from featherpose.errors import FeatherposeError, require_extra
 from featherpose.inference.pipeline import Pipeline
 from featherpose.jobs.clips import interrupted, predict_clip
 from featherpose.jobs.outputs import Item, Settings
-from featherpose.media.drawing import draw
+from featherpose.media.drawing import draw_on
 from featherpose.media.images import read_image, write_image
 from featherpose.model import Model, read_for_prediction
 from featherpose.progress import say
-from featherpose.threads import in_order
+from featherpose.threads import in_order, keep_opencv_to_one_thread
 
 Outcome = str | FeatherposeError
 """A summary of what an input gave, or why it failed."""
@@ -48,7 +48,7 @@ def predict_picture(pipeline: Pipeline, settings: Settings, item: Item) -> str:
             # Only one large picture is whole in memory at a time.
             with _large_picture if size[0] * size[1] > _LARGE else threading.Lock():
                 whole = image if image.shape[1::-1] == size else read_image(item.location)
-                write_image(item.output(".jpg"), draw(whole, poses))
+                write_image(item.output(".jpg"), draw_on(whole, poses))
         item.derive(results, settings)
     return f"{len(poses)} found" + ", and more beyond --max-people" * (len(found) > most)
 
@@ -93,6 +93,7 @@ def in_processes(
 
 
 def _start_worker() -> None:
+    keep_opencv_to_one_thread()
     # Pictures in hand are finished, and a clip ends with its files whole.
     signal.signal(signal.SIGINT, lambda *_: interrupted.set())
 

@@ -60,6 +60,9 @@ class Style:
     angles: bool = False
 
 
+_PLAIN = Style()
+
+
 def draw(
     image: ImageLike,
     poses: Poses,
@@ -116,8 +119,9 @@ def _palette(colours: Any) -> dict[str | None, Colour]:
     return palette
 
 
-def draw_on(canvas: Array, poses: Poses, style: Style) -> None:
-    """Draw in place, with the best person on top."""
+def draw_on(canvas: Array, poses: Poses, style: Style = _PLAIN) -> Array:
+    """Draw with the best person on top, and in place unless the picture is read-only."""
+    canvas = np.require(canvas, requirements=("C", "W"))
     palette, limbs = style.colours or COLOURS, poses.skeleton.limbs
     sides, limb_sides, fineness = _features(poses.skeleton)
     colours = [palette[side] for side in sides] if style.colours else point_colours(poses.skeleton)
@@ -151,6 +155,7 @@ def draw_on(canvas: Array, poses: Poses, style: Style) -> None:
         if poses.ids is not None and style.ids:
             above = (box[0] + box[2]) / 2, box[1]
             draw_text(canvas, str(poses.ids[i]), above, max(11, length / 22))
+    return canvas
 
 
 @lru_cache(maxsize=8)
@@ -198,7 +203,15 @@ def _fixed(point: Array) -> list[int]:
 
 
 def _line(canvas: Array, a: list[int], b: list[int], colour: Colour, width: float) -> None:
-    cv2.line(canvas, a, b, colour, max(1, round(width)), cv2.LINE_AA, _FRACTION_BITS)
+    """With square ends, which lie under the points' discs. Round ones take most of the time."""
+    if round(width) < 2 or a == b:
+        cv2.line(canvas, a, b, colour, 1, cv2.LINE_AA, _FRACTION_BITS)
+        return
+    (ax, ay), (bx, by) = a, b
+    reach = math.ceil(round(width) / 2) * (1 << _FRACTION_BITS) / math.dist(a, b)
+    x, y = round((by - ay) * reach), round((ax - bx) * reach)
+    corners = (ax + x, ay + y), (bx + x, by + y), (bx - x, by - y), (ax - x, ay - y)
+    cv2.fillConvexPoly(canvas, np.array(corners, np.int32), colour, cv2.LINE_AA, _FRACTION_BITS)
 
 
 def _disc(canvas: Array, centre: list[int], colour: Colour, radius: float) -> None:

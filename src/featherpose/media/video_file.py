@@ -3,6 +3,8 @@
 from fractions import Fraction
 from pathlib import Path
 
+import cv2
+
 from featherpose.errors import FeatherposeError, require_extra
 from featherpose.files import naming
 from featherpose.media.timing import Clock
@@ -19,8 +21,14 @@ _OPTIONS = {
     "fflags": "+genpts",  # DVDs stamp only some of their frames
 }
 _TEXT_FORMATS = ("tty", "bin", "xbin", "adf", "idf")  # FFmpeg would scroll through them
+_MOST_THREADS = 8
 _CAPTURE_RATE = "com.android.capture.fps"
 _LEAST_RETIMING = 1.9  # ordinary clips carry that tag too, near their own rate
+
+
+def codec_threads() -> int:
+    """A codec's threads cost time to keep in step, and the networks need the other cores."""
+    return min(max(1, cv2.getNumberOfCPUs() // 2), _MOST_THREADS)
 
 
 def open_video(path: Path) -> tuple[InputContainer, av.VideoStream]:

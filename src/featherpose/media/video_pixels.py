@@ -2,6 +2,7 @@
 
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import av
 import cv2
@@ -57,10 +58,11 @@ class Screen:
         # The tag moves (x, y) to (a x + c y, b x + d y), which covers mirrored clips too.
         a, b, c, d = self._turn
         if self._sideways:
-            image, a, d = self._rgb(frame, height, width).transpose(1, 0, 2), c, b
+            image, a, d = cv2.transpose(self._rgb(frame, height, width)), c, b
         else:
             image = self._rgb(frame, width, height)
-        image = image[:: -1 if d < 0 else 1, :: -1 if a < 0 else 1]
+        if a < 0 or d < 0:  # NumPy would move the pixels byte by byte, several times as slowly
+            image = cv2.flip(image, -1 if a < 0 and d < 0 else int(a < 0))
         if (width, height) != full:
             spare = full[1] - height, full[0] - width, 0
             image = np.pad(image, [(room // 2, room - room // 2) for room in spare])
@@ -68,14 +70,15 @@ class Screen:
 
     def _rgb(self, frame: av.VideoFrame, width: int, height: int) -> Array:
         stand_in = None if frame.colorspace in _PLAIN_MATRICES else Colorspace.ITU709
-        matrices = {"src_colorspace": stand_in, "dst_colorspace": stand_in}
+        # One thread converts a frame far faster than it is decoded, and more cost time to start.
+        how: dict[str, Any] = {"src_colorspace": stand_in, "dst_colorspace": stand_in, "threads": 1}
         if frame.colorspace == _YCGCO:
             planes = self._converter.reformat(
-                frame, width, height, "yuv444p", dst_color_range=ColorRange.JPEG, **matrices
+                frame, width, height, "yuv444p", dst_color_range=ColorRange.JPEG, **how
             )
             centred = np.column_stack([_YCGCO_TO_RGB, _YCGCO_TO_RGB @ (0, -128, -128)])
             return cv2.transform(cv2.merge(list(planes.to_ndarray())), centred.astype(float))
-        image = self._converter.reformat(frame, width, height, "rgb24", **matrices).to_ndarray()
+        image = self._converter.reformat(frame, width, height, "rgb24", **how).to_ndarray()
         if frame.color_trc in (_PQ, _HLG):
             light = cv2.LUT(image, _tone_curve(frame.color_trc))
             if frame.color_primaries == _BT2020_PRIMARIES:

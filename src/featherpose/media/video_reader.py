@@ -203,6 +203,7 @@ class _Decoder:
 
     def __init__(self, stream: av.VideoStream, timeline: Timeline) -> None:
         self.codec, self._timeline = stream.codec_context, timeline
+        self.codec.thread_count = video_file.codec_threads()
         self._first_aspect = self.codec.sample_aspect_ratio
         self._stated_aspect = stream.sample_aspect_ratio  # the container's overrules the codec's
         self._sent = deque[Slot](maxlen=4 * REORDER)

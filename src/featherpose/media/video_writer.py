@@ -11,7 +11,7 @@ import numpy as np
 from featherpose.files import naming
 from featherpose.geometry import Array, Size
 from featherpose.media.timeline import JUMP_SECONDS
-from featherpose.media.video_file import has_flag, open_video, start_time
+from featherpose.media.video_file import codec_threads, has_flag, open_video, start_time
 
 import av  # isort: skip  (after video_file, which says how to install it)
 
@@ -55,6 +55,7 @@ class VideoWriter:
         video.time_base = codec.time_base = _TICK
         codec.colorspace, codec.color_range = _BT601, _LIMITED_RANGE
         codec.color_primaries = codec.color_trc = _BT709
+        codec.thread_count = codec_threads()
         codec.gop_size = max(1, round(2 * rate))
         self._sound: Iterator[av.AudioFrame] = iter(())
         self._heard = 0.0

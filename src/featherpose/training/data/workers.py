@@ -4,8 +4,9 @@ import gc
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-import cv2
 from torch.utils.data import DataLoader, Dataset
+
+from featherpose.threads import keep_opencv_to_one_thread
 
 
 class _Calls(Dataset[Any]):
@@ -21,7 +22,7 @@ def _unchanged(result: Any) -> Any:
 
 
 def _one_thread(_: int) -> None:
-    cv2.setNumThreads(0)
+    keep_opencv_to_one_thread()
 
 
 def parallel_map(
