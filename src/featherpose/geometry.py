@@ -70,6 +70,12 @@ def crop(
     return similarity((box[:2] + box[2:]) / 2, (np.array(size) - 1) / 2, scale, degrees, mirror)
 
 
+def best_size(sides: ArrayLike, sizes: Sequence[Size]) -> Size:
+    """The canvas that shows a box of this width and height largest, and the smallest of equals."""
+    width, height = np.maximum(sides, 1.0).tolist()
+    return max(sizes, key=lambda s: (min(s[0] / width, s[1] / height), -s[0] * s[1]))
+
+
 def box_area(boxes: Array) -> Array:
     sides = np.maximum(boxes[..., 2:] - boxes[..., :2], 0)
     return sides[..., 0] * sides[..., 1]

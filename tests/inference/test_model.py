@@ -16,7 +16,9 @@ from featherpose import COCO, SAMPLE, FeatherposeError, geometry
 from featherpose.datasets.opening import open_dataset
 from featherpose.evaluation import metrics, protocols
 from featherpose.inference.manifest import BUNDLED, bundled_names
+from featherpose.inference.protocols import Detections
 from featherpose.inference.scoring import mean_point_score
+from featherpose.inference.top_down import TopDown
 
 
 @pytest.mark.parametrize("name", bundled_names())
@@ -76,8 +78,32 @@ def test_a_person_lying_or_upside_down_gets_the_same_joints(model, walker, quart
     assert_same_people(model(square), turned, pixels=10)
 
 
+def test_each_box_gets_the_crop_that_shows_it_largest(model, walker):
+    network = replace(
+        model.manifest.networks["top-down"], size=(160, 192), other_sizes=((128, 256), (96, 256))
+    )
+    run, shapes = model.pipeline.sessions["top-down"], []
+
+    def watched(crops):
+        shapes.append(crops.shape[:3])
+        return run(crops)
+
+    boxes = np.array([[0, 0, 90, 100], [0, 0, 45, 100], [0, 0, 30, 100], [9, 0, 39, 100.0]]) * 3
+    estimator = TopDown(replace(network, upright=False), COCO, watched)
+    together = estimator.estimate(walker, (768, 432), Detections(boxes, np.ones(4)))
+    assert sorted(shapes) == [(1, 192, 160), (1, 256, 128), (2, 256, 96)]
+    for box, pose in zip(boxes, together, strict=True):
+        alone = estimator.estimate(walker, (768, 432), Detections(box[None], np.ones(1)))
+        np.testing.assert_allclose(alone.keypoints, pose.keypoints, atol=1e-3)
+    lying = np.array([0, 0, 300, 90.0])
+    assert [estimator.cropper.fitted(lying, turns).size for turns in (0, 1)] == [
+        (160, 192),
+        (96, 256),
+    ]
+
+
 def test_people_come_best_first_from_one_batch(walker):
-    model, batches = featherpose.load(), []
+    model, batches = featherpose.load(threads=1), []
     run = model.pipeline.estimator.session
     model.pipeline.estimator.session = lambda crops: batches.append(len(crops)) or run(crops)
     group = np.hstack([walker[:, 330:570]] * 3)

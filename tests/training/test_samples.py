@@ -226,6 +226,25 @@ def one_person(head_to_feet, skeleton=COCO):
     return Dataset("one", skeleton, [Picture(0, SAMPLE, (640, 480), *labels)])
 
 
+def test_a_batch_has_one_size_and_the_people_whom_it_suits():
+    standing, lying = (one_person(way).pictures for way in ((0, 300), (300, 0)))
+    data = Dataset("two shapes", COCO, standing * 3 + lying)
+    [recipe] = recipes.choose("bdenet-n", {"size": [32, 96], "other_sizes": [[96, 32]]})
+    recipe = replace(recipe, **NO_AUGMENTATION | {"other_sizes": recipe.other_sizes})
+    batches = Batches(TASKS["top-down"].training_set(data, recipe), 4, 0, Ranks(CPU))
+    drawn = [batches.make((step, recipe.size)) for step in range(80)]
+    assert 50 < sum(size == (32, 96) for _, size in drawn) < 70
+    for batch, size in drawn:
+        assert batch["images"].shape == (4, size[1], size[0], 3)
+        assert (np.ptp(batch["keypoints"], axis=1).argmax(1) == np.argmax(size)).all()
+
+
+@pytest.mark.parametrize(("degrees", "sides"), [(0, (20, 60)), (-90, (60, 20)), (180, (20, 60))])
+def test_a_turned_box_keeps_its_centre(degrees, sides):
+    box = augment.turned_box(np.array([10, 0, 30, 60.0]), degrees)
+    np.testing.assert_allclose([box[2:] - box[:2], (box[2:] + box[:2]) / 2], [sides, (20, 30)])
+
+
 @pytest.mark.parametrize(
     ("head_to_feet", "changes", "upright"),
     [((0, 300), {}, True), ((300, 0), {}, False), ((300, 0), {"test_upright": True}, True)],

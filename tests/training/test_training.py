@@ -88,7 +88,7 @@ def test_only_resume_writes_into_a_run(fine_tuned, toy):
     ("recipe", "settings"),
     [
         ("bdenet-n", TINY | {"early_sizes": [[0.6, [32, 32]]]}),
-        ("bdenet-n", TINY | {"optimiser": "adamw"}),
+        ("bdenet-n", TINY | {"optimiser": "adamw", "other_sizes": [[32, 96], [96, 32]]}),
         ("ghostpose-s", {"size": [64, 64], "batch": 4, "width": 0.125, "levels": 3}),
     ],
 )

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable
@@ -30,7 +31,7 @@ featherpose.load(model, threads=threads, backend=backend)(featherpose.SAMPLE)
 
 
 class Stopwatch:
-    """A model whose networks add their time to `seconds`."""
+    """A model whose networks add their time to `seconds`. Calls that overlap count once."""
 
     def __init__(self, name: str, threads: int, backend: str | None) -> None:
         self.seconds: dict[str, float] = defaultdict(float)
@@ -38,10 +39,19 @@ class Stopwatch:
         self.model.pipeline = self.model.pipeline.wrapped(self._timed)
 
     def _timed(self, kind: str, run: Session) -> Session:
+        lock, running, since = threading.Lock(), 0, 0.0
+
+        def count(more: int) -> None:
+            nonlocal running, since
+            with lock:
+                now = time.perf_counter()
+                self.seconds[f"{kind} network"] += (now - since) * (running > 0)
+                running, since = running + more, now
+
         def timed(images: Array) -> list[Array]:
-            start = time.perf_counter()
+            count(1)
             outputs = run(images)
-            self.seconds[f"{kind} network"] += time.perf_counter() - start
+            count(-1)
             return outputs
 
         return timed

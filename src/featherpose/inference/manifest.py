@@ -1,6 +1,7 @@
 """A model's manifest, `model.json`: all that must stay together with its ONNX files."""
 
 from dataclasses import asdict, dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -43,6 +44,7 @@ class NetworkManifest:
     network: str = ""
     switches: dict[str, Any] = field(default_factory=dict)
     size: Size = (0, 0)  # top-down: the crop; others: the square that a picture is fitted into
+    other_sizes: tuple[Size, ...] = ()  # top-down: crops that serve where they show a box larger
     stride: int = 32  # the canvas is cut down to the least multiple of this
     snap_reach: float = 0.25  # one-stage: how far a point looks for its peak, in sizes of a person
     voting: bool = False  # one-stage: average the points of the candidates that share a box
@@ -83,7 +85,8 @@ class Manifest:
                 beside = all(Path(name).name == name for name in (network.file, network.int8_file))
                 if not beside or network.codec not in CODECS:
                     raise ValueError(f"{network.file!r} is not beside it, or has an unknown codec")
-                if not all(0 < side <= 4096 for side in (*network.size, network.stride)):
+                sides = chain(network.size, *network.other_sizes, [network.stride])
+                if not all(0 < side <= 4096 for side in sides):
                     raise ValueError("sizes and strides must be from 1 to 4096")
                 if not 0 < network.padding <= MOST_PADDING:
                     raise ValueError(f"padding must be above 0, and at most {MOST_PADDING}")

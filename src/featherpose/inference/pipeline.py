@@ -23,7 +23,6 @@ from featherpose.poses import Poses
 Builder = Callable[[Session], Any]
 """Puts a stage around its network."""
 
-_STAGES: dict[str, Any] = {"detector": BoxDetector, "one-stage": OneStage, "top-down": TopDown}
 _WEAK_BOX, _HOPELESS_BOX = 0.35, 0.05
 _LEAST_CANDIDATES = 30  # so that asking for fewer people does not change who comes first
 
@@ -36,10 +35,15 @@ class Pipeline:
         manifest: Manifest,
         sessions: Mapping[str, Session],
         builders: Mapping[str, Builder] | None = None,
+        crop_threads: int = 1,
     ) -> None:
         """`builders` are for networks that are not our own."""
         self.manifest, self.sessions = manifest, sessions
-        stages = _STAGES | ({"one-stage": BoxDetector} if "top-down" in sessions else {})
+        stages: dict[str, Any] = {
+            "detector": BoxDetector,
+            "one-stage": BoxDetector if "top-down" in sessions else OneStage,
+            "top-down": partial(TopDown, threads=crop_threads),
+        }
         self._builders: Mapping[str, Builder] = builders or {
             kind: partial(stages[kind], manifest.networks[kind], manifest.skeleton)
             for kind in sessions
@@ -55,8 +59,9 @@ class Pipeline:
     @classmethod
     def open(cls, manifest: Manifest, folder: Path, runtime: Runtime) -> "Pipeline":
         """Open a model's networks, and check on a blank picture that they fit its manifest."""
-        networks = manifest.networks.items()
-        pipeline = cls(manifest, {k: runtime.open_network(folder, n, k) for k, n in networks})
+        sessions = {k: runtime.open_network(folder, n, k) for k, n in manifest.networks.items()}
+        top_down = manifest.networks.get("top-down")
+        pipeline = cls(manifest, sessions, None, runtime.crop_threads(top_down) if top_down else 1)
         for kind, stage in pipeline.stages.items():
             blank = np.zeros((1, *[2 * stage.manifest.stride] * 2, 3), np.uint8)
             try:

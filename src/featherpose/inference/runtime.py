@@ -3,7 +3,6 @@
 import os
 import sys
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
 from queue import SimpleQueue
@@ -16,7 +15,6 @@ import numpy as np
 from featherpose.errors import FeatherposeError, require_extra, unknown
 from featherpose.geometry import Array
 from featherpose.inference.manifest import NetworkManifest
-from featherpose.threads import shared_out
 
 Session = Callable[[Array], list[Array]]
 """Safe to call from several threads. Ours take (B, H, W, 3) RGB bytes."""
@@ -51,24 +49,29 @@ class Runtime(NamedTuple):
     def file(self, network: NetworkManifest) -> str:
         return (self.backend == "onnxruntime" and network.int8_file) or network.file
 
+    def crop_threads(self, network: NetworkManifest) -> int:
+        """How many threads should each take people of their own to a top-down network."""
+        return self.threads if self._one_by_one(network) and not self.streams else 1
+
+    def _one_by_one(self, network: NetworkManifest) -> bool:
+        """An INT8 layer is too short to share among threads, and gains nothing from a batch."""
+        int8 = network.precision == "int8" or self.file(network) == network.int8_file
+        return int8 and self.backend in ("onnxruntime", FLOAT_BACKEND)
+
     def open_network(self, folder: Path, network: NetworkManifest, kind: str) -> Session:
         path = folder / self.file(network)
-        int8 = network.precision == "int8" or path.name == network.int8_file
-        if kind != "top-down" or not int8 or self.backend not in ("onnxruntime", FLOAT_BACKEND):
+        if kind != "top-down" or not self._one_by_one(network):
             return self.open(path)
-        # An INT8 layer is too short to share among threads, so each takes crops of its own.
-        session = self._replace(streams=True).open(path, one_shape=True)
-        helpers = ThreadPoolExecutor(max(1, self.threads - 1))
-        alone = self.streams or self.threads == 1
+        session = self._replace(streams=True).open(path, few_shapes=True)
 
         def run(crops: Array) -> list[Array]:
-            singles = list(crops[:, None])
-            found = map(session, singles) if alone else shared_out(session, singles, helpers)
-            return [np.concatenate(outputs) for outputs in zip(*found, strict=True)]
+            if len(crops) == 1:
+                return session(crops)
+            return [np.concatenate(x) for x in zip(*map(session, crops[:, None]), strict=True)]
 
         return run
 
-    def open(self, path: Path, one_shape: bool = False) -> Session:
+    def open(self, path: Path, few_shapes: bool = False) -> Session:
         if self.backend not in BACKENDS:
             raise unknown("backend", self.backend, BACKENDS)
         if not path.is_file():
@@ -78,7 +81,7 @@ class Runtime(NamedTuple):
         if self.backend == "openvino":
             return _openvino(path, self)
         threads = 1 if self.streams else self.threads
-        session = onnxruntime_session(path, self.backend == "cuda", threads, one_shape=one_shape)
+        session = onnxruntime_session(path, self.backend == "cuda", threads, few_shapes=few_shapes)
         names = [given.name for given in session.get_inputs()]
         return lambda images: session.run(None, dict.fromkeys(names, images))
 
@@ -91,7 +94,7 @@ def _damaged(path: Path) -> FeatherposeError:
 
 
 def onnxruntime_session(
-    path: Path, cuda: bool, threads: int, optimised: bool = True, one_shape: bool = False
+    path: Path, cuda: bool, threads: int, optimised: bool = True, few_shapes: bool = False
 ) -> Any:
     import onnxruntime
 
@@ -110,7 +113,7 @@ def onnxruntime_session(
     if not optimised:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     # A memory plan for each shape of picture and size of batch would make memory grow.
-    options.enable_mem_pattern = one_shape
+    options.enable_mem_pattern = few_shapes
     # Otherwise one network's idle threads spin on the cores that the other network needs.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     try:

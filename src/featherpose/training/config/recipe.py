@@ -28,6 +28,8 @@ class Recipe:
     size: Size  # of a training sample
     switches: dict[str, Any] = field(default_factory=dict)
     start: str = "nothing"  # one of FRESH, or a model to fine-tune
+    # Crops of other shapes. Each person gets the one that shows them largest, also when predicting.
+    other_sizes: tuple[Size, ...] = _only(_TOP_DOWN, ())
     test_side: int | None = _only(_WHOLE_PICTURE, None)  # a picture's long side when predicting
     test_padding: float = _only(_TOP_DOWN, CROP_PADDING)  # the crop when predicting, in boxes
     test_upright: bool = _only(_TOP_DOWN, False)  # `upright` in the manifest, if the data stands
@@ -110,6 +112,7 @@ class Recipe:
 NO_AUGMENTATION: dict[str, Any] = {
     "scale": (1.0, 1.0),
     "hsv": (0.0, 0.0, 0.0),
+    "other_sizes": (),
     **dict.fromkeys(("flip", "shift", "stretch", "rotate", "tumble", "degrade", "backlight"), 0.0),
     **dict.fromkeys(("mosaic", "half_body", "erase", "neighbour", "nobody"), 0.0),
 }

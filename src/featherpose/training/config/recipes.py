@@ -108,6 +108,11 @@ _BUNDLED_BDENET = replace(
     extra=0.12,
     unlabelled=0.6,
 )
+_DEFAULT_CROPS: dict[str, Any] = {
+    "size": (160, 192),
+    "other_sizes": ((96, 256), (128, 256), (128, 224), (192, 160)),
+    "scale": (0.75, 1.06),
+}
 _ACCURATE = replace(
     _BUNDLED_BDENET,
     network="dinopose-s",
@@ -190,10 +195,11 @@ RECIPES: dict[str, tuple[Recipe, ...]] = {
         replace(
             _BUNDLED_BDENET,
             network="pyramid-mobile",
-            switches={"transformers": 2},
+            switches={"depths": (2, 3, 2, 0), "transformers": 2},
             start="default",
-            size=(160, 192),
-            early_sizes=((0.35, (128, 160)),),
+            **_DEFAULT_CROPS,
+            rotation=25.0,
+            rotate=0.4,
             rate=3e-3,
             weight_decay=0.08,
             freeze=True,
@@ -205,7 +211,7 @@ RECIPES: dict[str, tuple[Recipe, ...]] = {
             _BUNDLED_BDENET,
             network="pyramid-mobile",
             start="default",
-            size=(160, 192),
+            **_DEFAULT_CROPS,
             score_only=True,
             batch=32,
             optimiser="adamw",
@@ -263,8 +269,8 @@ def choose(names: str, changes: Mapping[str, Any]) -> list[Recipe]:
         applicable = replace(changed, switches=changed.switches | switches).applicable()
         recipe = override(recipe, {k: v for k, v in own.items() if k in applicable}, "setting")
         if "size" in own:
-            early = recipe.early_sizes if "early_sizes" in own else ()
-            recipe = replace(recipe, early_sizes=early, fit_to_data=False)
+            alone: dict[str, Any] = dict.fromkeys({"early_sizes", "other_sizes"} - own.keys(), ())
+            recipe = replace(recipe, fit_to_data=False, **alone)
         used |= applicable | switches.keys()
         recipes.append(_checked(replace(recipe, switches=recipe.switches | switches)))
     for key in changes.keys() - used:
@@ -289,7 +295,8 @@ def _named(name: str, changes: Mapping[str, Any]) -> list[Recipe]:
 
 
 def _checked(recipe: Recipe) -> Recipe:
-    for size in (recipe.size, (recipe.long_side,) * 2, *(size for _, size in recipe.early_sizes)):
+    early = (size for _, size in recipe.early_sizes)
+    for size in (recipe.size, (recipe.long_side,) * 2, *recipe.other_sizes, *early):
         check_input_size(recipe.config, size)
     if recipe.batch < 2 or recipe.epochs < 1 or not recipe.rate > 0:
         raise FeatherposeError("batch must be 2 or more, and epochs and rate above 0.")
@@ -305,6 +312,7 @@ def _checked(recipe: Recipe) -> Recipe:
 def _check_students(recipes: list[Recipe]) -> None:
     width, height = recipes[0].size
     alike = all(r.kind == "top-down" and r.size[0] * height == r.size[1] * width for r in recipes)
+    alike = alike and not any(recipe.other_sizes for recipe in recipes)
     if not alike or len({recipe.network for recipe in recipes}) < len(recipes):
         raise FeatherposeError(
             "Students that share their crops must be different top-down networks, whose sizes "

@@ -1,5 +1,7 @@
 """The random geometry that every kind of sample shares."""
 
+import math
+
 import numpy as np
 from numpy.random import Generator
 
@@ -16,6 +18,14 @@ def turn(recipe: Recipe, skeleton: Skeleton, rng: Generator) -> tuple[float, boo
         180.0 if rng.random() < recipe.tumble else recipe.rotation * (rng.random() < recipe.rotate)
     )
     return rng.uniform(-limit, limit), bool(skeleton.flip_pairs) and rng.random() < recipe.flip
+
+
+def turned_box(box: Array, degrees: float) -> Array:
+    """The box that a body would have if it were turned, taking it for an ellipse."""
+    half, across = (box[2:] - box[:2]) / 2, math.sin(math.radians(degrees)) ** 2
+    half = np.sqrt((1 - across) * half**2 + across * half[::-1] ** 2)
+    centre = (box[:2] + box[2:]) / 2
+    return np.concatenate([centre - half, centre + half])
 
 
 def half_body(picture: Picture, person: int, skeleton: Skeleton, rng: Generator) -> Array:

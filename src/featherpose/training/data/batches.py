@@ -33,6 +33,8 @@ class Batches:
 
     def make(self, request: tuple[int, Size]) -> tuple[dict[str, Array], Size]:
         step, size = request
+        # All ranks take one size, so that none waits for another.
+        size = self.samples.choose_size(size, np.random.default_rng([self.seed, step, 0, 2]))
         rng = np.random.default_rng([self.seed, step, self.ranks.index, 1])
         return self.samples.batch(self.indices(step), size, rng), size
 

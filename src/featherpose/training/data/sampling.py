@@ -43,6 +43,10 @@ class TrainingSet(ABC, Generic[Item]):
     def __len__(self) -> int:
         return len(self.labelled)
 
+    def choose_size(self, usual: Size, rng: Generator) -> Size:
+        """The size of the next batch's samples."""
+        return usual
+
     def batch(self, indices: Sequence[int], size: Size, rng: Generator) -> dict[str, Array]:
         batch = self._batch(indices, size, rng) | colour.draw(self.recipe, len(indices), rng)
         return {k: x.astype(np.float32) if x.dtype == float else x for k, x in batch.items()}

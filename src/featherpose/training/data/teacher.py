@@ -15,7 +15,7 @@ from filelock import FileLock
 from featherpose.errors import FeatherposeError
 from featherpose.files import naming
 from featherpose.geometry import Array, Size, box_length
-from featherpose.inference.cropping import Cropper
+from featherpose.inference.cropping import Cropper, batches
 from featherpose.inference.pipeline import Pipeline
 from featherpose.model import MAX_PEOPLE, read_for_prediction
 from featherpose.progress import progress_bar, say
@@ -117,15 +117,12 @@ class Teacher:
             yield from answers
 
     def _look(self, cut: "_Crops") -> list[Answer | str]:
-        found = [np.empty((0, self._count, 3))]
-        for start in range(0, len(cut.matrices), _MOST_CROPS):
+        found = np.empty((sum(len(rows) for rows, _, _ in cut.batches), self._count, 3))
+        for rows, pixels, matrices in cut.batches:
             assert self._top_down
-            part = slice(start, start + _MOST_CROPS)
-            points, scores, _ = self._top_down.on_crops(
-                cut.pixels[part].numpy(), cut.matrices[part], self._mirrors
-            )
-            found.append(np.dstack([points, scores]))
-        estimates, answers = iter(np.concatenate(found)), list[Answer | str]()
+            points, scores, _ = self._top_down.on_crops(pixels.numpy(), matrices, self._mirrors)
+            found[rows] = np.dstack([points, scores])
+        estimates, answers = iter(found), list[Answer | str]()
         for query, outcome in cut.pictures:
             if isinstance(outcome, str):
                 answers.append(outcome)
@@ -156,8 +153,7 @@ class Teacher:
 
 class _Crops(NamedTuple):
     pictures: list[tuple[Query, Size | str]]  # each with its size, or why it cannot be read
-    pixels: torch.Tensor
-    matrices: Array
+    batches: list[tuple[list[int], torch.Tensor, list[Array]]]  # places, pixels and matrices
 
 
 def _large_enough(boxes: Array) -> Array:
@@ -179,6 +175,11 @@ def _cut_crops(cropper: Cropper | None, queries: Sequence[Query]) -> _Crops:
         pictures.append((query, size))
         if cropper:
             for box in query.boxes[_large_enough(query.boxes)]:
-                matrices.append(cropper.matrix(box))
-                crops.append(cropper.cut(image, size, matrices[-1]))
-    return _Crops(pictures, torch.from_numpy(np.array(crops, np.uint8)), np.array(matrices))
+                fitted = cropper.fitted(box)
+                matrices.append(fitted.matrix(box))
+                crops.append(fitted.cut(image, size, matrices[-1]))
+    parts = [
+        (rows, torch.from_numpy(np.stack([crops[i] for i in rows])), [matrices[i] for i in rows])
+        for rows in batches([crop.shape for crop in crops], _MOST_CROPS)
+    ]
+    return _Crops(pictures, parts)

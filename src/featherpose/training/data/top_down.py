@@ -1,6 +1,7 @@
 """Training samples for a top-down network: one person a crop."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -14,9 +15,26 @@ from featherpose.training.data import augment, occlusion
 from featherpose.training.data.image_cache import Canvas, Tile
 from featherpose.training.data.sampling import Batch, TrainingSet
 
+_SHAPE_NOISE = 0.12  # in the log of a box's aspect, since a detector's boxes are not exact
+_MOST_DRAWS = 100
+
+
+class _Subject(NamedTuple):
+    """A person's labels, and the way that a crop will look at them."""
+
+    picture: Picture
+    points: Array
+    visibility: Array
+    area: float
+    box: Array
+    padding: float
+    degrees: float
+    mirror: bool
+
 
 class TopDownDataset(TrainingSet[tuple[Picture, int]]):
     def __init__(self, data: Dataset, recipe: Recipe) -> None:
+        self._sizes = (recipe.size, *recipe.other_sizes)
         super().__init__(data, recipe)
         self._backgrounds = [p for p in data.pictures if p.complete and not p.model_labelled]
         self._strokes = occlusion.strokes(data.skeleton)
@@ -28,8 +46,14 @@ class TopDownDataset(TrainingSet[tuple[Picture, int]]):
         boxes = picture.boxes[picture.posed]
         if not len(boxes):
             return None if picture.model_labelled else 1024 / max(picture.size)
-        fits = (self.recipe.size / np.maximum(boxes[:, 2:] - boxes[:, :2], 1)).min(1)
+        fits = (self._sizes / np.maximum(boxes[:, None, 2:] - boxes[:, None, :2], 1)).min(2)
         return 1.4 * float(fits.max())  # with some to spare for close-ups
+
+    def choose_size(self, usual: Size, rng: Generator) -> Size:
+        """Each size comes up as often as the people who get it."""
+        if not self._is_one_of_several(usual):
+            return usual
+        return self._size_for(self._subject(int(rng.integers(len(self))), rng), rng)
 
     def _batch(self, indices: Sequence[int], size: Size, rng: Generator) -> dict[str, Array]:
         tiles, *labels = zip(*(self._sample(index, size, rng) for index in indices), strict=True)
@@ -47,7 +71,7 @@ class TopDownDataset(TrainingSet[tuple[Picture, int]]):
             images, visibility = occlusion.erase(images, visibility, batch)
         return batch | {"images": images, "visibility": visibility}
 
-    def _sample(self, index: int, size: Size, rng: Generator) -> tuple[Tile, Array, Array, float]:
+    def _subject(self, index: int, rng: Generator) -> _Subject:
         recipe = self.recipe
         picture, person = self._pick(index, rng)
         box, points = picture.boxes[person], picture.keypoints[person]
@@ -59,7 +83,31 @@ class TopDownDataset(TrainingSet[tuple[Picture, int]]):
 
         box = box + (rng.uniform(-1, 1, 2) * recipe.shift * (box[2:] - box[:2]))[[0, 1, 0, 1]]
         padding = CROP_PADDING * rng.uniform(*recipe.scale)
-        matrix = geometry.crop(box, size, padding, *augment.turn(recipe, self.skeleton, rng))
+        degrees, mirror = augment.turn(recipe, self.skeleton, rng)
+        if recipe.other_sizes:  # a narrow crop has no room for a body to turn in
+            box = augment.turned_box(box, degrees)
+        return _Subject(picture, points, visibility, area, box, padding, degrees, mirror)
+
+    def _size_for(self, subject: _Subject, rng: Generator) -> Size:
+        sides = (subject.box[2:] - subject.box[:2]) * [rng.lognormal(0, _SHAPE_NOISE), 1]
+        return geometry.best_size(sides, self._sizes)
+
+    def _subject_for(self, index: int, size: Size, rng: Generator) -> _Subject:
+        """Where crops have several sizes, somebody who gets this one, if such a one turns up."""
+        subject = self._subject(index, rng)
+        for _ in range(_MOST_DRAWS if self._is_one_of_several(size) else 0):
+            if self._size_for(subject, rng) == size:
+                break
+            subject = self._subject(int(rng.integers(len(self))), rng)
+        return subject
+
+    def _is_one_of_several(self, size: Size) -> bool:
+        return len(self._sizes) > 1 and size in self._sizes
+
+    def _sample(self, index: int, size: Size, rng: Generator) -> tuple[Tile, Array, Array, float]:
+        recipe = self.recipe
+        picture, points, visibility, area, box, *view = self._subject_for(index, size, rng)
+        matrix = geometry.crop(box, size, *view)
         area *= matrix[0, 0] ** 2 + matrix[0, 1] ** 2
         if recipe.stretch:
             gain = (1 + recipe.stretch) ** rng.uniform(-0.5, 0.5)

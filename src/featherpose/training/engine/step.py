@@ -1,5 +1,6 @@
 """One step of training, which never waits for the device."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -21,7 +22,7 @@ class Step:
     """Trains each task on one batch, which the first prepares, and which `teacher` sees once.
 
     With `compiled`, augmentation, networks and losses go through `torch.compile`. On one CUDA
-    device the whole step is then recorded as a graph, and replayed with one launch.
+    device the whole step is then recorded as a graph for each size, and replayed with one launch.
     """
 
     def __init__(
@@ -45,38 +46,41 @@ class Step:
         self._losses = [fast(task.loss) for task in tasks]
         self._sums: list[Tensor] = []
         self._names: list[list[str]] = []
-        self._summed = self._steps_at_size = 0
-        self._size: Size | None = None
+        self._summed, self._steps = 0, Counter[Size]()
         self._recorded = compiled and ranks.device.type == "cuda" and ranks.count == 1
-        self._graph: torch.cuda.CUDAGraph | None = None
-        self._inputs: Batch = {}
+        self._graphs: dict[Size, tuple[torch.cuda.CUDAGraph, Batch]] = {}  # with their inputs
 
     @property
     def settled(self) -> bool:
         """Whether the slow first steps are over."""
-        return self._graph is not None if self._recorded else self._steps_at_size > 0
+        return bool(self._graphs if self._recorded else self._steps)
+
+    def fix_statistics(self) -> None:
+        for task in self._tasks:
+            task.fix_statistics()
+        self._steps.clear()
+        self._graphs.clear()
 
     def __call__(self, arrays: dict[str, Array], size: Size) -> None:
-        if size != self._size:
-            self._size, self._steps_at_size, self._graph = size, 0, None
         batch = {key: torch.from_numpy(x) for key, x in arrays.items()}
         cuda = self._device.type == "cuda"
         if cuda:
             batch = {key: x.pin_memory() for key, x in batch.items()}
-        if self._graph is None:
-            self._inputs = {key: x.to(self._device, non_blocking=cuda) for key, x in batch.items()}
-            if self._recorded and self._steps_at_size == _STEPS_BEFORE_RECORDING:
-                self._graph = torch.cuda.CUDAGraph()
-                with torch.cuda.graph(self._graph, stream=torch.cuda.current_stream()):
-                    self._train(self._inputs, size)
-        if self._graph is None:
-            self._train(self._inputs, size)
-        else:
+        if size not in self._graphs:
+            inputs = {key: x.to(self._device, non_blocking=cuda) for key, x in batch.items()}
+            if self._recorded and self._steps[size] == _STEPS_BEFORE_RECORDING:
+                self._graphs[size] = (graph := torch.cuda.CUDAGraph()), inputs
+                with torch.cuda.graph(graph, stream=torch.cuda.current_stream()):
+                    self._train(inputs, size)
+            else:
+                self._train(inputs, size)
+        if size in self._graphs:
+            graph, inputs = self._graphs[size]
             for key, x in batch.items():
-                self._inputs[key].copy_(x, non_blocking=True)
-            self._graph.replay()
+                inputs[key].copy_(x, non_blocking=True)
+            graph.replay()
         self._summed += 1
-        self._steps_at_size += 1
+        self._steps[size] += 1
 
     def _train(self, batch: Batch, size: Size) -> None:
         shared = self._prepare(batch, size)

@@ -55,9 +55,8 @@ class DetectorTask(Task):
     def manifest(self) -> NetworkManifest:
         recipe = self.recipe
         size = recipe.long_side, recipe.long_side
-        return NetworkManifest(
-            f"{recipe.kind}.onnx", recipe.network, recipe.switches, size, recipe.config.stride
-        )
+        file, stride = f"{recipe.kind}.onnx", recipe.config.stride
+        return NetworkManifest(file, recipe.network, recipe.switches, size, stride=stride)
 
     @staticmethod
     def scores(pipeline: Pipeline, data: Dataset) -> dict[str, float]:

@@ -51,7 +51,7 @@ class TopDownTask(Task):
 
     @staticmethod
     def sized_as(recipe: Recipe, source: NetworkManifest) -> Recipe:
-        return replace(recipe, size=source.size)
+        return replace(recipe, size=source.size, other_sizes=source.other_sizes)
 
     @staticmethod
     def outputs(network: nn.Module, output: Tensor) -> Terms:
@@ -92,6 +92,7 @@ class TopDownTask(Task):
             recipe.network,
             recipe.switches,
             recipe.size,
+            recipe.other_sizes,
             recipe.config.stride,
             padding=recipe.test_padding,
             upright=recipe.test_upright,
