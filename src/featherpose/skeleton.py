@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cache, lru_cache
 from typing import Any
 
@@ -172,7 +172,7 @@ class Skeleton:
         return sides
 
     def to_dict(self) -> dict[str, Any]:
-        data = asdict(self)
+        data = {each.name: getattr(self, each.name) for each in fields(self)}
         if self.category_id == 1:
             del data["category_id"]
         return data

@@ -101,7 +101,7 @@ def predict_clip(model: Model, settings: Settings, item: Item, show: bool, watch
             with ExitStack() as stack:
                 report = stack.enter_context(progress_bar(item.source, total, watched))
                 files = _Files(stack, results, item, clock, start if settings.start else 0.0)
-                write = _behind(stack, files.write)
+                write = _behind(stack, files.write, "angles" in settings.clip_formats)
                 tracked = track_clip(tracker, chain([first], frames), live, settings.every_frame)
                 for frame in tracked:
                     if window and frame.image is not None:
@@ -131,7 +131,9 @@ def _ahead(values: Iterator[Value], early: bool) -> Generator[Value, None, None]
         yield from takewhile(lambda value: value is not None, coming)
 
 
-def _behind(stack: ExitStack, write: Callable[[Frame], None]) -> Callable[[Frame], None]:
+def _behind(
+    stack: ExitStack, write: Callable[[Frame], None], plots: bool
+) -> Callable[[Frame], None]:
     """Write frames while the next are predicted. Ctrl-C cannot land in the middle of a write."""
     pending: deque[Future[None]] = deque()
 
@@ -149,6 +151,7 @@ def _behind(stack: ExitStack, write: Callable[[Frame], None]) -> Callable[[Frame
         pending.append(pool.submit(after, pending[-1] if pending else None, frame))
 
     pool = stack.enter_context(ThreadPoolExecutor(1))
-    pool.submit(import_module, "matplotlib.figure")  # for the plots, while no frame is ready
+    if plots:
+        pool.submit(import_module, "matplotlib.figure")  # while no frame is ready
     stack.callback(wait)
     return submit

@@ -58,3 +58,10 @@ def warp(
         a, b, c, d = a * step, b * step, c * step, d * step
     matrix = np.array([[a, b, x], [c, d, y]])
     return cv2.warpAffine(image, matrix, size, flags=cv2.INTER_LINEAR, borderValue=sampling.fill)
+
+
+def grid_pixels(image: Array, grids: Array) -> Array:
+    """(N, S, S, 3) floats: the nearest pixels where (N, 2, S) columns and rows cross."""
+    whole = grids.round().astype(int)
+    x, y = (whole[:, axis].clip(0, image.shape[1 - axis] - 1) for axis in (0, 1))
+    return image.reshape(-1, 3).take(y[:, :, None] * image.shape[1] + x[:, None], 0).astype("f4")

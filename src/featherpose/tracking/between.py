@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from featherpose.geometry import Array, box_length
+from featherpose.media.warp import grid_pixels
 from featherpose.poses import KEYPOINT_THRESHOLD, Frame, Poses
 from featherpose.tracking.sides import nearer_names
 from featherpose.tracking.track import displacement
@@ -82,10 +83,7 @@ def _lengths(poses: Poses) -> Array:
 def _pixels(image: Array, boxes: Array) -> Array:
     """(N, samples) of a grid over each box."""
     places = boxes[:, :2, None] + (boxes[:, 2:] - boxes[:, :2])[..., None] * _GRID
-    x, y = (places[:, i].round().astype(int).clip(0, image.shape[1 - i] - 1) for i in (0, 1))
-    return (
-        image[y[:, :, None], x[:, None]].reshape(len(boxes), 3 * _GRID.size**2).astype(np.float32)
-    )
+    return grid_pixels(image, places).reshape(len(boxes), 3 * _GRID.size**2)
 
 
 def _named_as(found: Poses, expected: Poses) -> Poses:

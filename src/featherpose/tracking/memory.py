@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 
 from featherpose.geometry import Array
+from featherpose.media.warp import grid_pixels
 from featherpose.poses import ANGLE_THRESHOLD, Poses
 from featherpose.skeleton import Skeleton
 from featherpose.tracking.sides import nearer_names
@@ -71,6 +72,4 @@ class JointMemory:
 
 def _sample(image: Array, places: Array, step: float, radius: int) -> Array:
     """A square grid of pixels around each of (N, 2) places."""
-    grid = (places[..., None] + step * np.arange(-radius, radius + 1)).round().astype(int)
-    x, y = (grid[:, axis].clip(0, image.shape[1 - axis] - 1) for axis in (0, 1))
-    return image.reshape(-1, 3).take(y[:, :, None] * image.shape[1] + x[:, None], 0).astype("f4")
+    return grid_pixels(image, places[..., None] + step * np.arange(-radius, radius + 1))
