@@ -233,10 +233,13 @@ def test_a_batch_has_one_size_and_the_people_whom_it_suits():
     recipe = replace(recipe, **NO_AUGMENTATION | {"other_sizes": recipe.other_sizes})
     batches = Batches(TASKS["top-down"].training_set(data, recipe), 4, 0, Ranks(CPU))
     drawn = [batches.make((step, recipe.size)) for step in range(80)]
-    assert 50 < sum(size == (32, 96) for _, size in drawn) < 70
+    standing_in = {(32, 96): [], (96, 32): []}
     for batch, size in drawn:
         assert batch["images"].shape == (4, size[1], size[0], 3)
-        assert (np.ptp(batch["keypoints"], axis=1).argmax(1) == np.argmax(size)).all()
+        standing_in[size].extend(np.ptp(batch["keypoints"], axis=1).argmax(1))
+    assert 0.65 < len(standing_in[32, 96]) / 320 < 0.9
+    assert not any(standing_in[96, 32])
+    assert 0.9 < np.mean(standing_in[32, 96]) < 1, "the main size also shows a few of the others"
 
 
 @pytest.mark.parametrize(("degrees", "sides"), [(0, (20, 60)), (-90, (60, 20)), (180, (20, 60))])

@@ -16,6 +16,7 @@ from featherpose.training.data.image_cache import Canvas, Tile
 from featherpose.training.data.sampling import Batch, TrainingSet
 
 _SHAPE_NOISE = 0.12  # in the log of a box's aspect, since a detector's boxes are not exact
+_MAIN_SIZE = 0.12  # the chance that anybody gets it, for programs that use no other
 _MOST_DRAWS = 100
 
 
@@ -89,6 +90,8 @@ class TopDownDataset(TrainingSet[tuple[Picture, int]]):
         return _Subject(picture, points, visibility, area, box, padding, degrees, mirror)
 
     def _size_for(self, subject: _Subject, rng: Generator) -> Size:
+        if rng.random() < _MAIN_SIZE:
+            return self.recipe.size
         sides = (subject.box[2:] - subject.box[:2]) * [rng.lognormal(0, _SHAPE_NOISE), 1]
         return geometry.best_size(sides, self._sizes)
 

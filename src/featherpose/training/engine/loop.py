@@ -23,9 +23,6 @@ from featherpose.training.tasks.task import Task
 _LOG_STEPS = 20
 _SAVE_SECONDS = 20
 _SAVE_SHARE = 0.02  # a large network is saved less often, so that saving takes no more of its time
-# A batch of one size holds people of one shape, so its statistics are not those that prediction
-# uses. For this last share of a run with several sizes, the network learns to do with the latter.
-_FIXED_STATISTICS = 0.12
 
 
 @dataclass(frozen=True)
@@ -120,11 +117,7 @@ class Loop:
             tasks, states = list(self.tasks.values()), list(self.states.values())
             step = Step(tasks, states, self.teacher, ranks, self.compute.compiled)
             started, save_at, progress = None, math.inf, ranks.agree(spent(tally.step))
-            fix_at = 1 - _FIXED_STATISTICS if recipe.other_sizes else math.inf
             while progress < 1:
-                if progress > fix_at:
-                    step.fix_statistics()
-                    fix_at = math.inf
                 asked = time.monotonic()
                 batch = next(batches)
                 if started is not None:

@@ -55,12 +55,6 @@ class Step:
         """Whether the slow first steps are over."""
         return bool(self._graphs if self._recorded else self._steps)
 
-    def fix_statistics(self) -> None:
-        for task in self._tasks:
-            task.fix_statistics()
-        self._steps.clear()
-        self._graphs.clear()
-
     def __call__(self, arrays: dict[str, Array], size: Size) -> None:
         batch = {key: torch.from_numpy(x) for key, x in arrays.items()}
         cuda = self._device.type == "cuda"

@@ -84,9 +84,9 @@ class Task(ABC):
             self._frozen = [part for name, part in network.named_children() if name != parts.SCORE]
         for layer in self._frozen:
             layer.requires_grad_(False)
-        self._norms = [x for x in network.modules() if isinstance(x, nn.BatchNorm2d)]
-        for norm in self._norms if recipe.other_sizes else []:
-            norm.momentum = 0.01  # so that its statistics span batches of every size
+        for layer in network.modules() if recipe.other_sizes else ():
+            if isinstance(layer, nn.BatchNorm2d):
+                layer.momentum = 0.01  # so that its statistics span batches of every size
 
     @cached_property
     def samples(self) -> TrainingSet[Any]:
@@ -101,11 +101,6 @@ class Task(ABC):
     def train_mode(self) -> None:
         self.model.train()
         for layer in self._frozen:
-            layer.eval()
-
-    def fix_statistics(self) -> None:
-        """From now on, batch norm uses its running statistics, as it does when predicting."""
-        for layer in self._norms:
             layer.eval()
 
     def prepare(self, batch: Batch, size: Size) -> Batch:
