@@ -59,6 +59,17 @@ def test_the_arms_tell_which_leg_is_the_left():
     assert agreement(named(times, by_habit(walk(times)), 1.5), walk(times)) == 1
 
 
+@LAGS
+@pytest.mark.parametrize("start", [0.25, 0.75])
+def test_renaming_the_legs_does_not_twist_the_trunk(lag, start):
+    """The network reads which way somebody faces, even when it hangs each leg on the wrong hip."""
+    times = np.arange(start, 4, 1 / 30)
+    truth = walk(times, turn=35)
+    seen = by_habit(truth)
+    seen[:, 11:13] = truth[:, 11:13]
+    assert agreement(named(times, seen, lag), truth, left=11, apart=0) > 0.95
+
+
 def stop_and_go(times):
     """They bring their feet together, wait, and go on with the foot that last led."""
     clock = np.interp(times, [0, 1.65, 2.8, 2.81, 6], [0, 1.65, 1.65, 2.2, 5.39])

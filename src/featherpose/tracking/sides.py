@@ -29,14 +29,16 @@ _FOLLOWERS = (
 )
 _EXCHANGED = (np.arange(8)[:, None] >> np.arange(3)) & 1  # (state, pair)
 _SIGNS = 1 - 2 * _EXCHANGED
+_BELOW_THE_HIPS = 0b110  # the state that exchanges knees and ankles
 _BROKEN = np.abs(np.diff(_EXCHANGED))  # (state, link) whether joined pairs are treated unalike
 
-# Costs. The first five are for each second.
+# Costs. The first six are for each second.
 _RENAMING = 10.0  # of a pair
 _HABIT = 0.05  # the share of that which is left in a step seen from the side
 _UNLINKING = np.array([[30.0, 2.0], [8.0, 4.0]])  # for legs and for arms
 _UNEQUAL = 1000.0  # for each body length by which the shanks differ in a step
 _HALF_HIDDEN = 300.0  # of joining a sure joint to a doubtful one, and their partners likewise
+_TWISTED = 60.0  # of shoulders that face one way over hips that face the other
 _WRONG_LEAD = 6.0
 _REVEALED = 30.0  # of a hidden joint that is sure in the next frame, while its sure partner is gone
 _JUMP = 4.0  # the most for one pair, which is this many times its expected error
@@ -51,6 +53,7 @@ _JUMP_SHARES = np.array([0.5, 1.0, 1.0])
 # It is higher for somebody who crosses the picture, and so is more likely to be walking.
 _FRONTAL = 0.47, 0.68
 _TRAVELLING = 0.3  # body lengths a second
+_TRUNK_WIDTH = 0.07  # body lengths, from which shoulders and hips plainly face one way
 _SHANK_NOISE = 0.015  # body lengths
 _CLEAR_SWING = 0.002  # the gaps of feet and of hands, multiplied and summed over seconds
 _SURE = 0.25
@@ -150,6 +153,10 @@ class Sides:
             previous = np.repeat(self._costs.argmin(1)[:, None], 8, 1)
             costs += _JUMP * weights @ _EXCHANGED.T  # a fresh start is from the network's names
             self._velocities = np.zeros_like(gaps)
+        # The hips follow the shoulders, where the network and the best path agree on those.
+        if len(self._steps) == 2 and not _EXCHANGED[costs[_ARMS].argmin(), 0]:
+            facing = (gaps[_LEGS, :, 0] * gaps[_ARMS, 0, 0].conjugate()).real
+            costs[_LEGS] += counted * _TWISTED * (-facing / _TRUNK_WIDTH**2).clip(0, 1)
         self._costs, self._gaps, self._time = costs - costs.min(1, keepdims=True), gaps, time
         self._surer = surer
         self._waiting.append((pose, previous))
@@ -205,11 +212,12 @@ class Sides:
         against = self._counter_swing is not None and self._counter_swing < -_CLEAR_SWING
         if against and self._steps[_LEGS].astride and len(self._right_leads[_LEGS]) < 2:
             self._steps[_LEGS].exchange()
-            self._costs[_LEGS] = self._costs[_LEGS, ::-1]
+            other = np.arange(8) ^ _BELOW_THE_HIPS
+            self._costs[_LEGS] = self._costs[_LEGS, other]
             for motion in (self._gaps, self._velocities):
-                motion[_LEGS] = -motion[_LEGS, ::-1]
+                motion[_LEGS] = motion[_LEGS, other] * _SIGNS[_BELOW_THE_HIPS]
             for _, previous in self._waiting:
-                previous[_LEGS] = 7 - previous[_LEGS, ::-1]
+                previous[_LEGS] = other[previous[_LEGS, other]]
         self._counter_swing = None
 
     def _watch_steps(
