@@ -69,6 +69,18 @@ def play(script, seconds, fps=30, turned=False, **options):
     )
 
 
+def test_a_crop_stays_still_until_its_person_has_moved():
+    stage, crops = Stage(), []
+    estimate, tracker = stage.estimate, Tracker(stage, COCO, 0.3, 9, False)
+    stage.estimate = lambda *given, prior: crops.append(given[2].boxes) or estimate(*given, prior)
+    places = [100, 100.3, 99.8, 100.4, 105]
+    for frame, x in enumerate(places):
+        stage.people = figures((x, 20))
+        poses = tracker.update(np.zeros((140, 500, 3), np.uint8), frame * 0.5)
+        np.testing.assert_allclose(poses.boxes, stage.people.boxes)
+    assert [(boxes == crops[0]).all() for boxes in crops] == [True] * 4 + [False]
+
+
 @pytest.mark.parametrize("fps", [10, 30])
 def test_ids_last_through_a_crossing(fps):
     def script(time):

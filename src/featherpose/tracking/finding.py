@@ -21,6 +21,7 @@ _MOST_CLOSE_UPS = 2  # in one frame
 _KEEP = 0.6  # a known person is kept down to this share of the score that a new one needs
 _UNCONFIRMED = 0.5  # what is left of a person's score after a search that finds no box
 _SAME_BOX = 0.4  # the IoU from which a box is taken for a known person's
+_DRIFT = 0.04  # of its side, by which a box's edge may move before the crop follows
 _PRIOR_SECONDS = 0.3  # how fast the last frame's points lose their say
 
 
@@ -32,6 +33,7 @@ class Finder:
         self.has_estimator = pipeline.estimator is not None
         self._floor = _KEEP * min_score
         self._schedule = Schedule((0, 0), [])
+        self._cropped = self._cropped_before = np.empty((0, 4))
 
     def find(
         self, image: Array, time: float, period: float, tracks: list[Track], expected: Poses
@@ -46,6 +48,7 @@ class Finder:
             poses = self._pipeline(image, size, self._floor, self._most, views=views)
             return poses, poses.scores
         prior = _faded(expected, period)
+        self._cropped_before, self._cropped = self._cropped, self._cropped[:0]
         sought = _in_the_open(expected.boxes, present, size)
         sought &= np.array([time - track.seen <= _SOUGHT_SECONDS for track in tracks], bool)
         scores = np.array([track.detection_score for track in tracks])
@@ -116,7 +119,9 @@ class Finder:
         self, image: Array, detections: Detections, prior: Poses, carried: Poses
     ) -> tuple[Poses, Array]:
         """Place joints in one batch. The first boxes are those `carried` from the last frame."""
-        poses = self._pipeline.estimate(image, _size(image), detections, prior=prior)
+        steady = Detections(_held(detections.boxes, self._cropped_before), detections.scores)
+        self._cropped = np.concatenate([self._cropped, steady.boxes])
+        poses = self._pipeline.estimate(image, _size(image), steady, prior=prior)
         boxes = detections.boxes.copy()
         boxes[: len(carried)] = carried_boxes(carried, poses[: len(carried)])
         poses = replace(poses, boxes=geometry.clip_boxes(boxes, geometry.frame_box(_size(image))))
@@ -132,6 +137,15 @@ def _faded(poses: Poses, seconds: float) -> Poses:
     return replace(
         poses, keypoint_scores=math.exp(-seconds / _PRIOR_SECONDS) * poses.keypoint_scores
     )
+
+
+def _held(boxes: Array, earlier: Array) -> Array:
+    """Each box, or an earlier one that is nearly the same, since a moving crop adds jitter."""
+    if not len(earlier):
+        return boxes
+    sides = np.tile(np.maximum(boxes[:, 2:] - boxes[:, :2], 1), 2)
+    drift = (np.abs(boxes[:, None] - earlier) / sides[:, None]).max(2)
+    return np.where(drift.min(1, keepdims=True) < _DRIFT, earlier[drift.argmin(1)], boxes)
 
 
 def _best_iou(boxes: Array, others: Array) -> Array:
