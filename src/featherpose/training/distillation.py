@@ -88,6 +88,7 @@ def label(
     cache: Path,
     ranks: Ranks,
     workers: int,
+    complete: bool = True,
 ) -> Dataset:
     """The data with the teacher's additions. The first rank fills the cache for the others."""
     pipeline, files = (teacher.pipeline, teacher.files) if teacher else (None, [])
@@ -97,9 +98,8 @@ def label(
     if not ranks.is_main:
         ranks.agree(None)
     photos = list(with_frames(photos, cache / "frames"))
-    taught = add_pseudo_labels(
-        data, photos, Teacher(pipeline, files, cache, flip_test=gpu), workers, ranks.is_main
-    )
+    labeller = Teacher(pipeline, files, cache, flip_test=gpu)
+    taught = add_pseudo_labels(data, photos, labeller, complete, workers, ranks.is_main)
     if ranks.is_main:
         ranks.agree(None)
         added = taught.pictures[len(data) :]

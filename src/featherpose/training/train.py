@@ -119,7 +119,10 @@ def train(
         taught = labelled
         if model or photos:
             cache, paused = Path(request.label_cache or run / "pseudo-labels"), time.monotonic()
-            taught = distillation.label(labelled, photos, model, cache, ranks, compute.workers)
+            complete = any(each.complete for each in plan.values())
+            taught = distillation.label(
+                labelled, photos, model, cache, ranks, compute.workers, complete
+            )
             began += time.monotonic() - paused
         tasks = {name: TASKS[r.kind](r, taught, networks[name]) for name, r in plan.items()}
         heatmaps = None

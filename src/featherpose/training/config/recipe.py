@@ -67,6 +67,7 @@ class Recipe:
 
     extra: float = 0.25  # share of samples from `--extra` datasets
     unlabelled: float = 0.5  # share of samples from `--unlabelled` photos
+    complete: bool = True  # whether a teacher also adds the points that labelled pictures lack
     flip: float = 0.5
     scale: tuple[float, float] = (0.75, 1.25)
     shift: float = 0.08

@@ -195,7 +195,7 @@ RECIPES: dict[str, tuple[Recipe, ...]] = {
         replace(
             _BUNDLED_BDENET,
             network="pyramid-mobile",
-            switches={"depths": (2, 3, 2, 0), "transformers": 2},
+            switches={"depths": (1, 2, 1, 0), "transformers": 2},
             start="default",
             **_DEFAULT_CROPS,
             rotation=25.0,

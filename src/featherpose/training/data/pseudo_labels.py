@@ -23,16 +23,23 @@ _PULL = 0.6  # how far an extra dataset's label moves towards a near prediction 
 
 
 def add_pseudo_labels(
-    data: Dataset, photos: Sequence[Photo], teacher: Teacher, workers: int, shown: bool
+    data: Dataset,
+    photos: Sequence[Photo],
+    teacher: Teacher,
+    completing: bool,
+    workers: int,
+    shown: bool,
 ) -> Dataset:
-    """Complete the labelled pictures, and add the photos. Points are matched by name."""
+    """Add the photos, and perhaps complete the labelled pictures. Points are matched by name."""
     pipeline = teacher.pipeline
     places = (
         pipeline.manifest.skeleton.shared(data.skeleton)
         if pipeline
         else [None] * len(data.skeleton)
     )
-    lacking = {p: _lacking(p) for p in data.pictures if pipeline and pipeline.estimator}
+    lacking = {
+        p: _lacking(p) for p in data.pictures if completing and pipeline and pipeline.estimator
+    }
     lacking = {picture: people for picture, people in lacking.items() if len(people)}
     given = [None if photo.boxes is None else _sift(photo.boxes) for photo in photos]
     queries = [Query(picture.path, picture.boxes[people]) for picture, people in lacking.items()]
