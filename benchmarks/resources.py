@@ -4,7 +4,7 @@ python benchmarks/resources.py DATA [--baseline SRC] [--only WORD] [--long]
 
 DATA holds coco-mini, videos, peers, faults and exports. SRC is the src folder of an earlier
 release, which then does each job that it can, in turns with this one. --long adds the jobs that
-show whether memory grows.
+show whether memory grows. Version 0.1.0 needs an older PyAV: pip install --target SRC "av<19"
 """
 
 import argparse

@@ -440,6 +440,14 @@ def test_slow_motion_is_timed_in_real_seconds(cli, captured, clock, step):
     assert frame_times("featherpose-out/a.mp4") == [0, 0.1, 0.2]
 
 
+def test_tags_that_are_not_utf8_do_no_harm(cli):
+    tags = [x for where in ("-metadata", "-metadata:s:v") for x in (where, "title=cafe")]
+    clip = make_clip("a.mkv", *H264, *tags, seconds=0.2)
+    clip.write_bytes(clip.read_bytes().replace(b"cafe", b"caf\xe9"))
+    result = cli("predict", clip)
+    assert (result.code, result.err, "2 frames" in result.out) == (0, "", True)
+
+
 def test_the_default_stream_is_the_one_read(tmp_path):
     sources = [x for c in ("red", "blue") for x in ("-f", "lavfi", "-i", f"color={c}:32x32:10:0.2")]
     choice = ("-disposition:v:0", 0, "-disposition:v:1", "default")
@@ -514,6 +522,6 @@ def test_any_name_will_do(cli, name, recwarn):
 
 
 def test_an_unforeseen_failure_of_one_clip_does_not_end_the_job(cli, monkeypatch):
-    monkeypatch.setattr("featherpose.jobs.clips.draw", None)
+    monkeypatch.setattr("featherpose.jobs.clips.draw_on", None)
     result = cli("predict", make_clip("a.mp4", seconds=0.1), make_clip("b.mp4", seconds=0.1))
     assert [line.split(":")[0] for line in result.err.splitlines()] == ["a.mp4", "b.mp4"]

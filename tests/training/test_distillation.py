@@ -11,6 +11,7 @@ import featherpose
 from featherpose import COCO, SAMPLE, FeatherposeError, Skeleton
 from featherpose.datasets.dataset import ABSENT, UNKNOWN, VISIBLE, Dataset, Picture
 from featherpose.inference.top_down import TopDown
+from featherpose.media.images import read_image
 from featherpose.training import distillation
 from featherpose.training.data.pseudo_labels import complete
 from featherpose.training.data.unlabelled import list_unlabelled
@@ -74,6 +75,15 @@ def test_a_photo_gets_the_teachers_points_by_name_and_a_broken_one_is_named(phot
     [marks] = picture.visibility[~picture.crowd]
     assert marks.tolist() == [UNKNOWN, VISIBLE, VISIBLE, ABSENT]
     np.testing.assert_allclose(picture.keypoints[0, 2], model(SAMPLE).point("nose")[0], atol=5)
+
+
+@pytest.mark.parametrize("completing", [True, False])
+def test_a_labelled_picture_is_completed_unless_that_is_switched_off(tmp_path, model, completing):
+    her, size = model(SAMPLE), read_image(SAMPLE).shape[1::-1]
+    labels = her.boxes, 0 * her.keypoints, np.zeros((1, 17), np.int8), np.ones(1), np.zeros(1, bool)
+    data = Dataset("boxes", COCO, [Picture(0, Path(SAMPLE), size, *labels)])
+    ranks = Ranks(torch.device("cpu"))
+    assert distillation.label(data, [], model, tmp_path, ranks, 0, completing).people == completing
 
 
 def test_the_cache_goes_by_content(photos, model, monkeypatch):

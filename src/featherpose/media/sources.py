@@ -47,7 +47,7 @@ def is_clip(path: Path) -> bool:
 
         container, stream = open_video(path)
         with container:
-            return stream.width > 0
+            return stream.codec_context.width > 0
     return False
 
 

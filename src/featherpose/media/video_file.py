@@ -37,7 +37,7 @@ def open_video(path: Path) -> tuple[InputContainer, av.VideoStream]:
         if path.stat().st_size == 0:
             raise FeatherposeError(f"{path}: the file is empty")
     try:
-        container = av.open(str(path.resolve()), options=_OPTIONS, metadata_errors="ignore")
+        container = av.open(str(path.resolve()), options=_OPTIONS)
     except av.FFmpegError as error:
         raise FeatherposeError(
             f"{path}: not a video, or too damaged to open ({error.strerror}). If it was cut off, "
@@ -51,14 +51,17 @@ def open_video(path: Path) -> tuple[InputContainer, av.VideoStream]:
     if not streams or container.format.name in _TEXT_FORMATS:
         container.close()
         raise FeatherposeError(f"{path}: has no video stream. Give a video file, or a picture.")
-    return container, max(
-        streams, key=lambda s: (bool(s.disposition & Disposition.default), s.width * s.height)
-    )
+    return container, max(streams, key=_rank)
+
+
+def _rank(stream: av.VideoStream) -> tuple[bool, int]:
+    codec = stream.codec_context
+    return bool(stream.disposition & Disposition.default), codec.width * codec.height
 
 
 def start_time(stream: av.VideoStream) -> Fraction:
     """The timestamp that counts as 0 seconds."""
-    return (stream.start_time or 0) * Fraction(stream.time_base or 0)
+    return (stream.start_time or 0) * stream.time_base if stream.time_base else Fraction(0)
 
 
 def has_flag(container: InputContainer, flag: Flags) -> bool:
@@ -70,8 +73,9 @@ def is_bare(container: InputContainer) -> bool:
     return has_flag(container, Flags.no_timestamps) or container.format.name.endswith("_pipe")
 
 
-def frame_rate(stream: av.VideoStream) -> Fraction:
-    return stream.guessed_rate or Fraction(30)
+def frame_rate(stream: av.VideoStream, otherwise: Fraction = Fraction(30)) -> Fraction:
+    rate = stream.guessed_rate or otherwise
+    return Fraction(rate.numerator, rate.denominator)
 
 
 def clock_of(container: InputContainer, stream: av.VideoStream) -> Clock:

@@ -158,7 +158,7 @@ class _Packets:
         reached, shift, broken = None, 0, False
         try:
             for packet in self.container.demux():
-                ours = packet.stream.index == self.stream.index
+                ours = packet.stream_index == self.stream.index
                 if packed and packet.pos is not None:
                     broken |= reached is not None and packet.pos - reached > _MOST_OVERHEAD
                     reached = max(reached or 0, packet.pos) + packet.size

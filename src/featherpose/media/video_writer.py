@@ -11,7 +11,7 @@ import numpy as np
 from featherpose.files import naming
 from featherpose.geometry import Array, Size
 from featherpose.media.timeline import JUMP_SECONDS
-from featherpose.media.video_file import codec_threads, has_flag, open_video, start_time
+from featherpose.media.video_file import codec_threads, frame_rate, has_flag, open_video, start_time
 
 import av  # isort: skip  (after video_file, which says how to install it)
 
@@ -42,16 +42,16 @@ class VideoWriter:
         self._source, self._origin, track = None, 0.0, None
         if source is not None:
             self._source, stream = open_video(source)
-            rate, self._origin = stream.guessed_rate or rate, start_time(stream) + start
+            rate, self._origin = frame_rate(stream, rate), start_time(stream) + start
             track = next((s for s in self._source.streams.audio if s.codec_context), None)
         self._period = float(1 / rate)
         with naming(path):
             self._output = av.open(str(path.resolve()), "w", "mp4", _CONTAINER)
         self._video = video = self._output.add_stream("libx264", rate, dict(_ENCODER))
         assert isinstance(video, av.VideoStream)
-        video.width, video.height = (side + side % 2 for side in size)
-        video.pix_fmt = "yuv420p"
         codec = video.codec_context
+        codec.width, codec.height = (side + side % 2 for side in size)
+        codec.pix_fmt = "yuv420p"
         video.time_base = codec.time_base = _TICK
         codec.colorspace, codec.color_range = _BT601, _LIMITED_RANGE
         codec.color_primaries = codec.color_trc = _BT709
@@ -60,7 +60,7 @@ class VideoWriter:
         self._sound: Iterator[av.AudioFrame] = iter(())
         self._heard = 0.0
         if track is not None:
-            layout = "mono" if track.channels == 1 else "stereo"
+            layout = "mono" if track.codec_context.channels == 1 else "stereo"
             self._audio = self._output.add_stream("aac", 48_000, layout=layout)
             self._sound = self._read_sound(track)
 
@@ -91,7 +91,7 @@ class VideoWriter:
     def _read_sound(self, track: av.AudioStream) -> Iterator[av.AudioFrame]:
         """The source's sound on the video's clock. Damaged stretches are left silent."""
         assert self._source is not None
-        resampler = av.AudioResampler("fltp", self._audio.layout, 48_000)
+        resampler = av.AudioResampler("fltp", self._audio.codec_context.layout, 48_000)
         last, shift, expected = -1, 0.0, None
         joinable = has_flag(self._source, av.format.Flags.ts_discont)
         with suppress(av.FFmpegError):

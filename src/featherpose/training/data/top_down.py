@@ -108,9 +108,9 @@ class TopDownDataset(TrainingSet[tuple[Picture, int]]):
         return len(self._sizes) > 1 and size in self._sizes
 
     def _sample(self, index: int, size: Size, rng: Generator) -> tuple[Tile, Array, Array, float]:
-        recipe = self.recipe
-        picture, points, visibility, area, box, *view = self._subject_for(index, size, rng)
-        matrix = geometry.crop(box, size, *view)
+        recipe, subject = self.recipe, self._subject_for(index, size, rng)
+        picture, points, visibility, area, box, padding, degrees, mirror = subject
+        matrix = geometry.crop(box, size, padding, degrees, mirror)
         area *= matrix[0, 0] ** 2 + matrix[0, 1] ** 2
         if recipe.stretch:
             gain = (1 + recipe.stretch) ** rng.uniform(-0.5, 0.5)
