@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 import torch
 
-from featherpose.inference.codecs import CODECS
+from featherpose.inference.codecs import CODECS, grid
 from featherpose.inference.codecs.codec import Prior, Targets
+from featherpose.inference.codecs.softmax import SoftmaxCodec
 
 
 def as_output(name, target):
@@ -47,6 +48,18 @@ def test_a_prior_settles_a_doubt_but_neither_moves_a_peak_nor_raises_its_score(s
     found, scores = codec.decode(logits, Prior(places[:1] + 3, np.array([weight])))
     np.testing.assert_allclose(found[0], places[0 if held else 1], atol=0.5)
     assert scores[0] == pytest.approx(share if held else 1 - share, abs=0.03)
+
+
+def test_mean_shift_finds_the_middle_of_a_broad_map_and_ignores_a_far_peak():
+    codec, size, joint = SoftmaxCodec([0.09, 0.09]), (160, 192), np.array([[60.0, 100]])
+    broad = grid.gaussians(grid.to_cells(joint), size, 2.5)
+    bump, sharp, far = (codec.encode(joint + x, size) for x in ((12, 0), 0, (0, -80)))
+    logits = np.log([broad / broad.sum() + 0.2 * bump, sharp + 0.5 * far]).swapaxes(0, 1) + 10
+    plain, shifted = CODECS["softmax"].decode(logits), codec.decode(logits)
+    before, after = (np.linalg.norm(points[0] - joint, axis=1) for points, _ in (plain, shifted))
+    assert before[0] > 8 > 4 > after[0]
+    assert after[1] < 0.1
+    np.testing.assert_array_equal(shifted[1], plain[1])
 
 
 def test_a_map_that_says_not_here_scores_low_and_keeps_its_place():

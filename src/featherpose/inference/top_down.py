@@ -11,6 +11,7 @@ from featherpose import geometry
 from featherpose.geometry import Array, Size
 from featherpose.inference.codecs import CODECS
 from featherpose.inference.codecs.codec import Decoder, Prior
+from featherpose.inference.codecs.softmax import SoftmaxCodec
 from featherpose.inference.cropping import Cropper, batches
 from featherpose.inference.detector import finds_people
 from featherpose.inference.manifest import NetworkManifest
@@ -47,7 +48,8 @@ class TopDown:
         """Another project's network brings its own `codec` and `cropper`. With more `threads`,
         each cuts, runs and decodes people of its own."""
         self.manifest, self.skeleton, self.session = manifest, skeleton, session
-        self.codec, self.orientation = codec or CODECS[manifest.codec], Orientation(skeleton)
+        own = SoftmaxCodec(skeleton.sigmas) if manifest.mean_shift else CODECS[manifest.codec]
+        self.codec, self.orientation = codec or own, Orientation(skeleton)
         # A learned score already says much of what the box's does.
         self.box_power = 0.5 if manifest.learned_score else 1.0
         self._people = finds_people(skeleton)

@@ -70,6 +70,16 @@ def peak_mean(weights: Array, odds: Array | None = None) -> tuple[Array, Array]:
     return peaks + np.stack([window.sum(1) @ steps, window.sum(2) @ steps], 1) / near[:, None], near
 
 
+def mean_shift(weights: Array, cells: Array, sigmas: Array) -> Array:
+    """The mean cell of each of (M, H, W) maps, under a Gaussian around its one of (M, 2) cells."""
+    (_, height, width), spread = weights.shape, sigmas.astype(np.float32)[:, None, None]
+    across, down = map(exp, log_gaussians(cells, (width, height), spread))
+    columns = (down[:, None] @ weights)[:, 0] * across
+    rows = (weights @ across[..., None])[..., 0] * down
+    sums = np.stack([columns @ np.arange(width), rows @ np.arange(height)], 1)
+    return sums / rows.sum(1, keepdims=True)
+
+
 def weight_near(weights: Array, cells: Array) -> Array:
     """The weight that each of (M, H, W) maps has around its one of (M, 2) cells."""
     return _around(weights, cells.round().astype(int), PEAK_RADIUS, 0.0).sum((1, 2))

@@ -1,6 +1,7 @@
 """Heatmaps as probabilities."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -17,16 +18,25 @@ from featherpose.inference.codecs.codec import (
 
 _PRIOR_ODDS = 12.0  # a peak beside a sure prior wins, unless another is this many times as likely
 _SECOND_PEAK = 0.2  # the chance, over both maps of a pair, from which a peak is the other joint
+_REACH = 1.3  # of the mean shift, in OKS sigmas times the root of the map's area
+_LEAST_REACH = 1.2  # cells
 
 
 class SoftmaxCodec:
     """Each map is a softmax over its cells and one more outcome, "not here", with logit 0.
 
-    A point's score is then the probability that it lies within two cells of where we put it.
+    A point's score is then the probability that it lies within two cells of its map's peak.
+
+    Given the points' `oks_sigmas`, each takes a step of mean shift from there. Where the network is
+    unsure, a map is broad, and the middle of its mass is nearer to the joint than its peak is. A
+    tracked point takes none, since that adds jitter, and draws two passing legs together.
     """
 
     sigma = 1.0
     initial_bias: float | None = -6.0  # "not here" starts plausible
+
+    def __init__(self, oks_sigmas: Sequence[float] = ()) -> None:
+        self._reaches = _REACH * np.array(oks_sigmas)
 
     def encode(self, points: Tensor, size: Size) -> Tensor:
         maps = grid.gaussians(grid.to_cells(points), size, self.sigma)
@@ -40,6 +50,9 @@ class SoftmaxCodec:
         if prior is None:
             cells, near = grid.peak_mean(weights)
             scores = near / totals
+            if len(self._reaches):
+                reaches = np.maximum(self._reaches * math.sqrt(maps[0].size), _LEAST_REACH)
+                cells = grid.mean_shift(weights, cells, np.tile(reaches, len(heatmaps)))
         else:
             weights /= totals[:, None, None]
             cells, scores = _decode_in_pairs(weights, prior)
@@ -83,7 +96,9 @@ def _decode_in_pairs(chances: Array, prior: Prior) -> tuple[Array, Array]:
     def apart() -> Array:
         return np.abs(cells - cells[partner]).max(1) > grid.PEAK_RADIUS
 
-    if len(first := own[~apart() & (own < partner)]):
+    totals = chances.sum((1, 2)) - scores
+    room = totals + totals[partner] >= _SECOND_PEAK
+    if len(first := own[~apart() & (own < partner) & room]):
         second = partner[first]
         both = chances[first] + chances[second]
         other, chance = grid.second_peak(both, cells[first])
