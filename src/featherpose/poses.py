@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from html import escape
 from typing import Any
 
@@ -122,15 +123,12 @@ class Poses:
         A straight joint gives 180, and one with a point below `min_score` NaN. Joints that the
         skeleton lacks are left out.
         """
-        angles = {}
-        for joint, names in ANGLES.items():
-            found = [i for i in self.skeleton.find(names) if i is not None]
-            if len(found) == 3:
-                before, corner, after = (self.keypoints[:, found] @ np.array([1, 1j])).T
-                turn = (before - corner) * (after - corner).conj()
-                sure = (self.keypoint_scores[:, found] >= min_score).all(1) & (turn != 0)
-                angles[joint] = np.where(sure, np.abs(np.angle(turn, deg=True)), np.nan)
-        return angles
+        joints, triples = _angle_points(self.skeleton)
+        before, corner, after = (self.keypoints @ np.array([1, 1j]))[:, triples].T
+        turn = (before - corner) * (after - corner).conj()
+        sure = (self.keypoint_scores[:, triples] >= min_score).all(2).T & (turn != 0)
+        degrees = np.where(sure, np.abs(np.angle(turn, deg=True)), np.nan)
+        return dict(zip(joints, degrees, strict=True))
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data for JSON: pixels to two decimals, and scores to four."""
@@ -165,6 +163,14 @@ class Poses:
         points, point_scores, boxes, scores = (np.array([p[key] for p in people]) for key in keys)
         ids = np.array([person["id"] for person in people]) if tracked else None
         return cls(points, point_scores, boxes, scores, skeleton, ids)
+
+
+@lru_cache(maxsize=8)
+def _angle_points(skeleton: Skeleton) -> tuple[list[str], Array]:
+    """The joints of `ANGLES` that a skeleton has, and their (J, 3) points."""
+    found = {joint: skeleton.find(names) for joint, names in ANGLES.items()}
+    whole = {joint: points for joint, points in found.items() if None not in points}
+    return list(whole), np.array(list(whole.values()), int).reshape(-1, 3)
 
 
 @dataclass(frozen=True, eq=False)

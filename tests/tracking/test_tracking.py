@@ -11,6 +11,7 @@ from featherpose.inference import search
 from featherpose.inference.pipeline import Pipeline
 from featherpose.inference.protocols import Detections
 from featherpose.tracking.clip import track_clip
+from featherpose.tracking.pace import Pace
 from featherpose.tracking.smoothing import OneEuro
 from featherpose.tracking.tracker import Tracker
 
@@ -295,12 +296,12 @@ def test_a_frame_unlike_its_neighbours_is_never_interpolated(odd, x):
 
 def test_fast_limbs_have_every_frame_observed():
     stage, image = Stage(), np.zeros((140, 500, 3), np.uint8)
-    tracker, calm = Tracker(stage, COCO, 0.3, 9, False), []
+    tracker, pace, calm = Tracker(stage, COCO, 0.3, 9, False), Pace(), []
     for index in range(40):
         stage.people = figures((100, 20))
         stage.people.keypoints[0, [7, 9], 0] += 6 * max(index - 20, 0)
-        tracker.update(image, index / 30)
-        calm.append(tracker.calm)
+        pace.note(tracker.observe(image, index / 30), index / 30)
+        calm.append(pace.calm)
     assert all(calm[8:21])
     assert not any(calm[21:])
 

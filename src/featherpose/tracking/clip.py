@@ -9,6 +9,7 @@ from featherpose.geometry import Array
 from featherpose.media.sources import Frames
 from featherpose.poses import Frame
 from featherpose.tracking import between
+from featherpose.tracking.pace import Pace
 from featherpose.tracking.tracker import Tracker
 
 READ_AHEAD = 1.5
@@ -43,7 +44,8 @@ def track_clip(
 
 class _ReadAhead:
     def __init__(self, tracker: Tracker, every_frame: bool) -> None:
-        self._tracker, self._every_frame = tracker, every_frame
+        self._tracker, self._every_frame = tracker, every_frame or not tracker.can_measure
+        self._pace = Pace()
         self._unseen: list[Picture] = []
         # Each frame that is observed and not settled, after those passed over just before it.
         self._waiting: deque[list[Picture]] = deque()
@@ -55,7 +57,7 @@ class _ReadAhead:
         if time - self._observed > LONGEST_STEP or len(self._unseen) > _MOST_SKIPPED:
             self._observe()
         self._unseen.append(frame)
-        if self._every_frame or not self._tracker.calm:
+        if self._every_frame or not self._pace.calm:
             self._observe()
         while self._waiting and (
             time - self._waiting[0][-1][1] >= READ_AHEAD
@@ -74,7 +76,9 @@ class _ReadAhead:
         group, self._unseen = self._unseen, []
         if group:
             _, self._observed, image = group[-1]
-            self._tracker.observe(image, self._observed)
+            moves = self._tracker.observe(image, self._observed)
+            if not self._every_frame:
+                self._pace.note(moves, self._observed)
             self._waiting.append(group)
 
     def _settle(self) -> list[Frame]:

@@ -10,15 +10,14 @@ import numpy as np
 
 from featherpose.errors import FeatherposeError, check_flag, check_number
 from featherpose.geometry import Array
-from featherpose.inference.orientation import Orientation
 from featherpose.inference.pipeline import Pipeline, crowd_note
 from featherpose.media.images import ImageLike, detached, read_image
 from featherpose.poses import Poses
 from featherpose.skeleton import Skeleton
 from featherpose.tracking import appearance
-from featherpose.tracking.between import limb_moves
 from featherpose.tracking.finding import Finder
 from featherpose.tracking.matching import in_the_clear, match, predecessor
+from featherpose.tracking.pace import Move
 from featherpose.tracking.schedule import SEARCH_SECONDS
 from featherpose.tracking.track import Track, moved
 
@@ -27,9 +26,6 @@ LOST_SECONDS = 2.0
 
 _LOST_FRAMES = 2  # or for how many frames, if that is longer
 _FLEETING = 0.45, 0.5  # the seconds and the score within which a track that has ended is a mistake
-_CROWD = 4
-_CALM_SPEEDS = 0.6, 1.3  # body lengths a second: up to a slow walk, and in a crowd up to a run
-_CALM_SECONDS = 0.2
 
 
 class _Step(NamedTuple):
@@ -54,11 +50,12 @@ class Tracker:
     ) -> None:
         self._finder = Finder(pipeline, min_score, max_people)
         self._min_score, self._most, self._smooth = min_score, max_people, smooth
-        self._nobody, self._orientation = Poses.empty(skeleton), Orientation(skeleton)
+        self._nobody = Poses.empty(skeleton)
         self._tracks: list[Track] = []
         self._steps: deque[_Step] = deque()
         self._next_id, self._crowded = 1, False
-        self._time = self._hurried = -math.inf
+        self._time = -math.inf
+        self.can_measure = self._finder.has_estimator
         self.raw = replace(self._nobody, ids=np.empty(0))
         """The people of the last frame, before smoothing."""
 
@@ -67,8 +64,11 @@ class Tracker:
         self.observe(detached(image, check_flag("bgr", bgr), copy=False), time)
         return self.settle()
 
-    def observe(self, image: ImageLike, time: float) -> None:
-        """The first half of `update`. Later frames may be observed before this one is settled."""
+    def observe(self, image: ImageLike, time: float) -> list[Move]:
+        """The first half of `update`. Later frames may be observed before this one is settled.
+
+        It gives the moves of those who are sure, and were in the last frame too.
+        """
         if (time := check_number("time, in seconds,", time)) < self._time:
             raise FeatherposeError(
                 f"time went from {self._time} to {time}. It must not fall; start a new tracker "
@@ -86,7 +86,7 @@ class Tracker:
         matches |= in_the_clear(tracks, matches, poses, step.image.shape[1::-1], time)
         for track in self._tracks:
             track.missed += 1
-        moved_from, moved_to = [self._nobody], [self._nobody]
+        moves = []
         # Known people come first, so that a passer-by takes nobody's place under `max_people`.
         for i in sorted(range(len(poses)), key=lambda i: i not in matches):
             pose = poses[i]
@@ -100,8 +100,7 @@ class Tracker:
                 pose = track.memory.recall(step.image, pose, track.length, time - track.seen)
                 self._fill_gap(track, pose, detection_scores[i], time)
                 if track.missed == 1 and pose.scores[0] >= self._min_score:
-                    moved_from.append(track.pose)
-                    moved_to.append(pose)
+                    moves.append((track.pose, pose))
                 track.update(pose, detection_scores[i], colours[i], time)
             elif pose.scores[0] >= self._min_score:
                 track = Track(pose, detection_scores[i], colours[i], time)
@@ -110,29 +109,13 @@ class Tracker:
             else:
                 continue
             _add(step, track, pose)
-        self._note_pace(Poses.join(moved_from), Poses.join(moved_to), step)
         self._time = time
         self._steps.append(step)
-
-    @property
-    def calm(self) -> bool:
-        """Whether limbs have lately moved so slowly that some frames need not be observed."""
-        return self._finder.has_estimator and self._time - self._hurried > _CALM_SECONDS
+        return moves
 
     def measure(self, image: Array, expected: Poses) -> Poses:
         """A pose for each expected one, in a frame that was not observed."""
         return self._finder.measure(image, expected)
-
-    def _note_pace(self, before: Poses, after: Poses, step: _Step) -> None:
-        """By each person's second fastest point, since one may leap by mistake."""
-        moves = np.sort(limb_moves(before, after), 1)[:, -2:].min(1)
-        pace = np.median(moves) if len(moves) >= _CROWD else moves.max(initial=0)
-        # Over a short period, the network's own jitter would look fast.
-        limit = _CALM_SPEEDS[len(moves) >= _CROWD] * max(step.period, 0.05)
-        # The network reads lying people worst, and their joints are held from frame to frame.
-        lying = self._orientation.quarter_turns(after.keypoints, after.keypoint_scores).any()
-        if pace > limit or (lying and len(moves) < _CROWD) or not math.isfinite(step.period):
-            self._hurried = step.time
 
     def settle(self) -> Poses:
         """The second half of `update`: the people of the oldest frame that is not yet settled."""
