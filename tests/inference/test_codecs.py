@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import torch
 
+from featherpose import Skeleton
 from featherpose.inference.codecs import CODECS, grid
 from featherpose.inference.codecs.codec import Prior, Targets
 from featherpose.inference.codecs.softmax import SoftmaxCodec
@@ -51,7 +52,8 @@ def test_a_prior_settles_a_doubt_but_neither_moves_a_peak_nor_raises_its_score(s
 
 
 def test_mean_shift_finds_the_middle_of_a_broad_map_and_ignores_a_far_peak():
-    codec, size, joint = SoftmaxCodec([0.09, 0.09]), (160, 192), np.array([[60.0, 100]])
+    codec = SoftmaxCodec(Skeleton.from_names(["hip", "tail"], sigmas=[0.09, 0.09]))
+    size, joint = (160, 192), np.array([[60.0, 100]])
     broad = grid.gaussians(grid.to_cells(joint), size, 2.5)
     bump, sharp, far = (codec.encode(joint + x, size) for x in ((12, 0), 0, (0, -80)))
     logits = np.log([broad / broad.sum() + 0.2 * bump, sharp + 0.5 * far]).swapaxes(0, 1) + 10
@@ -60,6 +62,15 @@ def test_mean_shift_finds_the_middle_of_a_broad_map_and_ignores_a_far_peak():
     assert before[0] > 8 > 4 > after[0]
     assert after[1] < 0.1
     np.testing.assert_array_equal(shifted[1], plain[1])
+
+
+@pytest.mark.parametrize(("shares", "right"), [((0.2, 0.4), 1), ((0.02, 0.04), 0)])
+def test_a_pair_on_one_peak_is_parted_if_it_has_a_second(shares, right):
+    codec = SoftmaxCodec(Skeleton.from_names(["left_ankle", "right_ankle"]))
+    feet = np.array([[30.0, 150], [110, 150]])
+    front, back = codec.encode(feet, (160, 192))
+    points, _ = codec.decode(np.log([[(1 - x) * front + x * back for x in shares]]) + 10)
+    np.testing.assert_allclose(points[0], feet[[0, right]], atol=0.5)
 
 
 def test_a_map_that_says_not_here_scores_low_and_keeps_its_place():

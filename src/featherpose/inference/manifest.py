@@ -51,7 +51,7 @@ class NetworkManifest:
     padding: float = CROP_PADDING  # top-down: the crop, in sizes of the box
     upright: bool = False  # top-down: crop a person who seems to lie or hang again, turned upright
     codec: str = "softmax"
-    mean_shift: bool = False  # top-down, softmax: move each point from its peak to the mass near it
+    refine: bool = False  # top-down, softmax: part the pairs that share a peak, then mean shift
     learned_score: bool = False  # top-down: the graph also scores each pose
     precision: str = "float"
     int8_file: str = ""  # the same network in INT8, which ONNX Runtime runs in place of `file`
@@ -86,8 +86,8 @@ class Manifest:
                 beside = all(Path(name).name == name for name in (network.file, network.int8_file))
                 if not beside or network.codec not in CODECS:
                     raise ValueError(f"{network.file!r} is not beside it, or has an unknown codec")
-                if network.mean_shift and network.codec != "softmax":
-                    raise ValueError("mean_shift needs the softmax codec")
+                if network.refine and network.codec != "softmax":
+                    raise ValueError("refine needs the softmax codec")
                 sides = chain(network.size, *network.other_sizes, [network.stride])
                 if not all(0 < side <= 4096 for side in sides):
                     raise ValueError("sizes and strides must be from 1 to 4096")

@@ -97,7 +97,7 @@ class TopDownTask(Task):
             padding=recipe.test_padding,
             upright=recipe.test_upright,
             codec=recipe.codec,
-            mean_shift=recipe.codec == "softmax",
+            refine=recipe.codec == "softmax",
             learned_score=recipe.learned_score,
         )
 
