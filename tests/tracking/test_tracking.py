@@ -135,16 +135,15 @@ def test_known_people_get_priors_that_fade_and_strangers_get_none():
 
 
 def test_priors_steer_the_top_down_network_in_the_pictures_own_pixels(model):
-    places = np.array([[40.0, 60], [120, 60]])  # in the crop
+    places = np.array([[16.0, 60], [80, 60]])  # in the crop
 
     def torn(crops):
         maps = model.pipeline.estimator.codec.encode(places, crops.shape[2:0:-1]).sum(0)
         return [np.tile(np.log(maps), (len(crops), 17, 1, 1)), np.ones(len(crops))]
 
     pipeline, people = model.pipeline.wrapped(lambda *_: torn), figures((100, 20), (300, 20))
-    network = pipeline.estimator.manifest
     for row, place in enumerate(places):
-        crop = geometry.crop(people.boxes[row], network.size, network.padding)
+        crop = pipeline.estimator.cropper.fitted(people.boxes[row]).matrix(people.boxes[row])
         people.keypoints[row] = geometry.transform(geometry.invert(crop), place)
     image = np.zeros((140, 500, 3), np.uint8)
     found = pipeline.estimate(

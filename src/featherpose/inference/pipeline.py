@@ -24,7 +24,6 @@ Builder = Callable[[Session], Any]
 """Puts a stage around its network."""
 
 _WEAK_BOX, _HOPELESS_BOX = 0.35, 0.05
-_BEST_POSE = 0.7  # the pose in a weak box seldom scores more
 _LEAST_CANDIDATES = 30  # so that asking for fewer people does not change who comes first
 
 
@@ -132,8 +131,12 @@ class Pipeline:
         return self.estimator.box_power if self.estimator else 1.0
 
     def least_box_score(self, min_score: float) -> float:
-        """What a box must score for its points to be worth placing."""
-        sure, likely = (x ** (1 / self.box_power) for x in (min_score, min_score / _BEST_POSE))
+        """What a box must score for its points to be worth placing.
+
+        The pose in a weak box nearly always scores under 0.7, or under 0.75 by a learned score.
+        """
+        best = 0.7 if self.box_power == 1 else 0.75
+        sure, likely = (x ** (1 / self.box_power) for x in (min_score, min_score / best))
         return max(sure, min(likely, _WEAK_BOX), min(min_score, _HOPELESS_BOX))
 
     def __call__(

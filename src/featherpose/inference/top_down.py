@@ -48,8 +48,10 @@ class TopDown:
         """Another project's network brings its own `codec` and `cropper`. With more `threads`,
         each cuts, runs and decodes people of its own."""
         self.manifest, self.skeleton, self.session = manifest, skeleton, session
-        own = SoftmaxCodec(skeleton) if manifest.refine else CODECS[manifest.codec]
-        self.codec, self.orientation = codec or own, Orientation(skeleton)
+        self.codec = codec or (
+            SoftmaxCodec(skeleton) if manifest.refine else CODECS[manifest.codec]
+        )
+        self.orientation = Orientation(skeleton)
         # A learned score already says much of what the box's does.
         self.box_power = 0.5 if manifest.learned_score else 1.0
         self._people = finds_people(skeleton)
