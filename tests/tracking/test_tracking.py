@@ -142,6 +142,8 @@ def test_priors_steer_the_top_down_network_in_the_pictures_own_pixels(model):
         return [np.tile(np.log(maps), (len(crops), 17, 1, 1)), np.ones(len(crops))]
 
     pipeline, people = model.pipeline.wrapped(lambda *_: torn), figures((100, 20), (300, 20))
+    # These maps show no body, so no way is up.
+    pipeline.estimator.manifest = replace(pipeline.estimator.manifest, upright=False)
     for row, place in enumerate(places):
         crop = pipeline.estimator.cropper.fitted(people.boxes[row]).matrix(people.boxes[row])
         people.keypoints[row] = geometry.transform(geometry.invert(crop), place)

@@ -133,9 +133,9 @@ class Pipeline:
     def least_box_score(self, min_score: float) -> float:
         """What a box must score for its points to be worth placing.
 
-        The pose in a weak box nearly always scores under 0.7, or under 0.75 by a learned score.
+        The pose in a weak box nearly always scores under 0.7, or under 0.8 by a learned score.
         """
-        best = 0.7 if self.box_power == 1 else 0.75
+        best = 0.7 if self.box_power == 1 else 0.8
         sure, likely = (x ** (1 / self.box_power) for x in (min_score, min_score / best))
         return max(sure, min(likely, _WEAK_BOX), min(min_score, _HOPELESS_BOX))
 
