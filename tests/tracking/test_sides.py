@@ -145,8 +145,9 @@ def test_two_maps_that_favour_one_peak_share_out_two(shares, apart):
     assert scores.min() > 0.65
 
 
-def test_a_real_walker_leads_with_each_leg_in_turn(model, data):
-    people = [frame.raw[0] for frame in model.track(data / "videos/walk.mp4") if len(frame.raw)]
+@pytest.mark.parametrize(("clip", "changes"), [("walk", (6, 7)), ("walk-slow-motion", (2,))])
+def test_a_real_walker_leads_with_each_leg_in_turn(model, data, clip, changes):
+    people = [frame.raw[0] for frame in model.track(data / f"videos/{clip}.mp4") if len(frame.raw)]
     across = np.array([(p.point("left_ankle") - p.point("right_ankle"))[0, 0] for p in people])
     leads = across[np.abs(across) > 0.6 * np.abs(across).max()] > 0
-    assert (leads[1:] != leads[:-1]).sum() in (6, 7)
+    assert (leads[1:] != leads[:-1]).sum() in changes

@@ -28,7 +28,8 @@ class Stepping:
         self._widest = self._last_widest = self._narrowest = self._gap = 0.0
         self._opened: float | None = None  # when they last parted, if that was seen
         self._closed: float | None = None  # since when they are passing
-        self._was_wide = self._time = 0.0
+        self._was_wide = 0.0
+        self._unheeded = 0.0  # seconds of the frames since the last believable one
 
     @property
     def passing(self) -> bool:
@@ -40,10 +41,10 @@ class Stepping:
 
     def update(self, gap: float, astride: bool, time: float, period: float) -> None:
         """Take the distance across the picture, in a clip with `period` seconds between frames."""
-        if not self.closing and self._gap - gap > max(
-            _FASTEST * (time - self._time), 0.5 * self._gap
-        ):
+        self._unheeded += period
+        if not self.closing and self._gap - gap > max(_FASTEST * self._unheeded, 0.5 * self._gap):
             return  # for a moment, both ends were put on one limb
+        self._unheeded = 0.0
         # With few frames, none may show the very moment of passing.
         near = max(_LEAST_PASSING, self._widest * min(max(0.2 + 2.8 * period, 0.3), 0.65))
         if self._closed is None:
@@ -57,7 +58,7 @@ class Stepping:
             self._last_widest, self._widest = self._widest, 0.0
         elif self._lingers(time, period):
             self.astride, self._widest = False, min(self._widest, _LEAST_STRIDE)
-        self._gap, self._narrowest, self._time = gap, min(gap, self._narrowest), time
+        self._gap, self._narrowest = gap, min(gap, self._narrowest)
         if self._closed is None and gap >= self._widest:
             self._widest, self.astride = gap, astride and gap >= _LEAST_STRIDE
         if not self.closing:
@@ -70,7 +71,9 @@ class Stepping:
             self._sign = self.lead or sign
 
     def exchange(self) -> None:
-        self.lead, self._sign = -self.lead, -self._sign
+        """The new names hold for the rest of this step."""
+        self._sign = -self._sign
+        self.lead = -self.lead or (0 if self.passing else self._sign)
 
     def _lingers(self, time: float, period: float) -> bool:
         """Somebody who stops with their feet together may go on with either."""
