@@ -70,10 +70,14 @@ def crop(
     return similarity((box[:2] + box[2:]) / 2, (np.array(size) - 1) / 2, scale, degrees, mirror)
 
 
-def best_size(sides: ArrayLike, sizes: Sequence[Size]) -> Size:
-    """The canvas that shows a box of this width and height largest, and the smallest of equals."""
+def best_size(sides: ArrayLike, sizes: Sequence[Size], enough_zoom: float | None = None) -> Size:
+    """The canvas that shows a box of this width and height largest, and the smallest of equals.
+
+    All that enlarge it `enough_zoom` times are equals.
+    """
     width, height = np.maximum(sides, 1.0).tolist()
-    return max(sizes, key=lambda s: (min(s[0] / width, s[1] / height), -s[0] * s[1]))
+    enough = enough_zoom or math.inf
+    return max(sizes, key=lambda s: (min(s[0] / width, s[1] / height, enough), -s[0] * s[1]))
 
 
 def box_area(boxes: Array) -> Array:

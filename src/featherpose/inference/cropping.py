@@ -17,13 +17,14 @@ class Cropper(NamedTuple):
     sampling: Sampling = GREY
     shift: float = 0.0  # pixels from the crop's middle to where the box's middle lies
     other_sizes: tuple[Size, ...] = ()
+    enough_zoom: float | None = None
 
     def fitted(self, box: Array, turns: int = 0) -> "Cropper":
         """The same, with that one of its sizes which suits this box."""
         if not self.other_sizes:
             return self
         sides = (box[2:] - box[:2])[:: -1 if turns % 2 else 1]
-        size = geometry.best_size(sides, (self.size, *self.other_sizes))
+        size = geometry.best_size(sides, (self.size, *self.other_sizes), self.enough_zoom)
         return self._replace(size=size, other_sizes=())
 
     def matrix(self, box: Array, turns: int = 0) -> Array:

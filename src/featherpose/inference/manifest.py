@@ -45,6 +45,7 @@ class NetworkManifest:
     switches: dict[str, Any] = field(default_factory=dict)
     size: Size = (0, 0)  # top-down: the crop; others: the square that a picture is fitted into
     other_sizes: tuple[Size, ...] = ()  # top-down: crops that serve where they show a box larger
+    enough_zoom: float | None = None  # of those that enlarge a box this much, the smallest serves
     stride: int = 32  # the canvas is cut down to the least multiple of this
     snap_reach: float = 0.25  # one-stage: how far a point looks for its peak, in sizes of a person
     voting: bool = False  # one-stage: average the points of the candidates that share a box
@@ -93,6 +94,8 @@ class Manifest:
                     raise ValueError("sizes and strides must be from 1 to 4096")
                 if not 0 < network.padding <= MOST_PADDING:
                     raise ValueError(f"padding must be above 0, and at most {MOST_PADDING}")
+                if network.enough_zoom is not None and not network.enough_zoom > 0:
+                    raise ValueError("enough_zoom must be above 0")
                 if not 0 < network.snap_reach <= 1:
                     raise ValueError("snap_reach must be above 0, and at most 1")
             skeleton = Skeleton.from_dict(data["skeleton"])

@@ -56,7 +56,10 @@ class TopDown:
         self.box_power = 0.5 if manifest.learned_score else 1.0
         self._people = finds_people(skeleton)
         self.cropper = cropper or Cropper(
-            manifest.size, manifest.padding, other_sizes=manifest.other_sizes
+            manifest.size,
+            manifest.padding,
+            other_sizes=manifest.other_sizes,
+            enough_zoom=manifest.enough_zoom,
         )
         self._threads = threads
         self._helpers = ThreadPoolExecutor(threads - 1) if threads > 1 else None

@@ -30,6 +30,7 @@ class Recipe:
     start: str = "nothing"  # one of FRESH, or a model to fine-tune
     # Crops of other shapes. Each person gets the one that shows them largest, also when predicting.
     other_sizes: tuple[Size, ...] = _only(_TOP_DOWN, ())
+    enough_zoom: float | None = _only(_TOP_DOWN, None)  # past which a smaller crop is preferred
     test_side: int | None = _only(_WHOLE_PICTURE, None)  # a picture's long side when predicting
     test_padding: float = _only(_TOP_DOWN, CROP_PADDING)  # the crop when predicting, in boxes
     test_upright: bool = _only(_TOP_DOWN, False)  # `upright` in the manifest, if the data stands
@@ -55,6 +56,7 @@ class Recipe:
     drop_path: float = 0.0  # chance of skipping a pretrained backbone's last block
     freeze: bool = False  # a pretrained backbone's layers that cost most to train
     freeze_depthwise: bool = True  # whether those include its 5x5 depthwise ones
+    freeze_norm: bool = False  # keep batch norm's statistics, as prediction does
 
     box_loss: Literal["eiou", "ciou"] = _only(_WHOLE_PICTURE, "eiou")
     distance_loss: float = _only(_ONE_STAGE, 1.0)  # weight of the term that never saturates

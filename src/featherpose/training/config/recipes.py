@@ -108,9 +108,11 @@ _BUNDLED_BDENET = replace(
     extra=0.12,
     unlabelled=0.6,
 )
+_SMALL_CROPS = (64, 128), (96, 128), (96, 192), (128, 160)
 _DEFAULT_CROPS: dict[str, Any] = {
     "size": (160, 192),
-    "other_sizes": ((96, 256), (128, 256), (128, 224), (192, 160)),
+    "other_sizes": ((96, 256), (128, 256), (128, 224), (192, 160), *_SMALL_CROPS),
+    "enough_zoom": 2.8,
     "scale": (0.75, 1.06),
 }
 _ACCURATE = replace(
@@ -204,6 +206,7 @@ RECIPES: dict[str, tuple[Recipe, ...]] = {
             weight_decay=0.08,
             freeze=True,
             freeze_depthwise=False,
+            freeze_norm=True,
         ),
     ),
     "bundled-score": (
@@ -302,6 +305,8 @@ def _checked(recipe: Recipe) -> Recipe:
         raise FeatherposeError("batch must be 2 or more, and epochs and rate above 0.")
     if not 0 < recipe.test_padding <= MOST_PADDING:
         raise FeatherposeError(f"test_padding must be above 0, and at most {MOST_PADDING}.")
+    if recipe.enough_zoom is not None and not recipe.enough_zoom > 0:
+        raise FeatherposeError("enough_zoom must be above 0.")
     if recipe.score_only and not recipe.learned_score:
         raise FeatherposeError("score_only needs learned_score.")
     if recipe.codec not in CODECS:

@@ -16,6 +16,7 @@ from featherpose.training.data.image_cache import Canvas, Tile
 from featherpose.training.data.sampling import Batch, TrainingSet
 
 _SHAPE_NOISE = 0.12  # in the log of a box's aspect, since a detector's boxes are not exact
+_SCALE_NOISE = 0.35  # in the log of its size, so that small crops also learn from sharper people
 _MAIN_SIZE = 0.12  # the chance that anybody gets it, for programs that use no other
 _MOST_DRAWS = 100
 
@@ -93,7 +94,8 @@ class TopDownDataset(TrainingSet[tuple[Picture, int]]):
         if rng.random() < _MAIN_SIZE:
             return self.recipe.size
         sides = (subject.box[2:] - subject.box[:2]) * [rng.lognormal(0, _SHAPE_NOISE), 1]
-        return geometry.best_size(sides, self._sizes)
+        sides *= rng.lognormal(0, _SCALE_NOISE)
+        return geometry.best_size(sides, self._sizes, self.recipe.enough_zoom)
 
     def _subject_for(self, index: int, size: Size, rng: Generator) -> _Subject:
         """Where crops have several sizes, somebody who gets this one, if such a one turns up."""

@@ -84,9 +84,11 @@ class Task(ABC):
             self._frozen = [part for name, part in network.named_children() if name != parts.SCORE]
         for layer in self._frozen:
             layer.requires_grad_(False)
-        for layer in network.modules() if recipe.other_sizes else ():
-            if isinstance(layer, nn.BatchNorm2d):
-                layer.momentum = 0.01  # so that its statistics span batches of every size
+        norms = [layer for layer in network.modules() if isinstance(layer, nn.BatchNorm2d)]
+        for norm in norms if recipe.other_sizes else ():
+            norm.momentum = 0.01  # so that its statistics span batches of every size
+        if recipe.freeze_norm:
+            self._frozen = [*self._frozen, *norms]
 
     @cached_property
     def samples(self) -> TrainingSet[Any]:

@@ -51,7 +51,9 @@ class TopDownTask(Task):
 
     @staticmethod
     def sized_as(recipe: Recipe, source: NetworkManifest) -> Recipe:
-        return replace(recipe, size=source.size, other_sizes=source.other_sizes)
+        return replace(
+            recipe, size=source.size, other_sizes=source.other_sizes, enough_zoom=source.enough_zoom
+        )
 
     @staticmethod
     def outputs(network: nn.Module, output: Tensor) -> Terms:
@@ -93,6 +95,7 @@ class TopDownTask(Task):
             recipe.switches,
             recipe.size,
             recipe.other_sizes,
+            recipe.enough_zoom,
             recipe.config.stride,
             padding=recipe.test_padding,
             upright=recipe.test_upright,
