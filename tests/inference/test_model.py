@@ -12,12 +12,12 @@ from helpers import assert_same_people
 from PIL import Image
 
 import featherpose
-from featherpose import COCO, SAMPLE, FeatherposeError, geometry
+from featherpose import COCO, SAMPLE, FeatherposeError, Poses, geometry
 from featherpose.datasets.opening import open_dataset
 from featherpose.evaluation import metrics, protocols
 from featherpose.inference.manifest import BUNDLED, bundled_names
 from featherpose.inference.protocols import Detections
-from featherpose.inference.scoring import mean_point_score
+from featherpose.inference.scoring import mean_point_score, oks_nms
 from featherpose.inference.top_down import TopDown
 
 
@@ -95,6 +95,12 @@ def test_each_box_gets_the_crop_that_shows_it_largest(model, walker):
     for box, pose in zip(boxes, together, strict=True):
         alone = estimator.estimate(walker, (768, 432), Detections(box[None], np.ones(1)))
         np.testing.assert_allclose(alone.keypoints, pose.keypoints, atol=1e-3)
+    frugal = estimator.cropper._replace(other_sizes=((64, 128), (128, 256)), enough_zoom=3)
+    assert [frugal.fitted(np.array([0, 0, 1, 2.0]) * x).size for x in (20, 30, 60)] == [
+        (64, 128),
+        (160, 192),
+        (128, 256),
+    ]
     lying = np.array([0, 0, 300, 90.0])
     assert [estimator.cropper.fitted(lying, turns).size for turns in (0, 1)] == [
         (160, 192),
@@ -127,6 +133,19 @@ def test_passing_over_weak_boxes_saves_crops_and_loses_hardly_anybody(data):
     possible = sum((poses.scores >= model.manifest.min_score).sum() for poses in every)
     assert possible >= found >= 0.97 * possible > 10
     assert spent < sum(crops) - spent
+
+
+def test_a_weak_box_on_a_better_one_is_cropped_only_at_a_low_threshold(model):
+    boxes = np.array([[0, 0, 100, 100], [30, 0, 130, 100], [0, 25, 100, 125], [70, 0, 170, 100.0]])
+    found = Detections(boxes, np.array([0.9, 0.6, 0.35, 0.35]))
+    assert model.pipeline.worth_cropping(found, 0.4).tolist() == [True, True, False, True]
+    assert model.pipeline.worth_cropping(found, 0.02).all()
+
+
+def test_a_second_look_that_names_the_sides_otherwise_is_a_duplicate(model, photo):
+    pose = model(photo)
+    other = replace(pose, keypoints=pose.keypoints[:, COCO.flip_order], scores=pose.scores / 2)
+    assert oks_nms(Poses.join([other, pose]), 0).tolist() == [1]
 
 
 def test_given_boxes_keep_their_order_and_points_are_not_clamped(model, photo):

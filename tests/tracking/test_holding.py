@@ -66,6 +66,14 @@ def test_glare_is_taken_off_and_a_clear_crop_is_left_alone(walker):
     assert np.corrcoef(cleared.ravel(), clear.ravel())[0, 1] > 0.7
 
 
+def test_jumping_jacks_keep_one_id_and_their_wrists(model, data):
+    frames = list(model.track(data / "videos/jump.mp4", end=1.0))
+    assert {id for frame in frames for id in frame.poses.ids.tolist()} == {1}
+    for frame in frames[10:14]:  # the arms have flown out of the box that they hung in
+        assert np.ptp(frame.raw.keypoints[0, 9:11, 0]) > 250
+        assert frame.raw.keypoint_scores[0, 9:11].min() > 0.3
+
+
 def test_an_athlete_is_followed_across_the_sun(model, data):
     frames = list(model.track(data / "videos/jump.mp4", start=3.0))
     assert {id for frame in frames for id in frame.poses.ids.tolist()} == {1, 2}

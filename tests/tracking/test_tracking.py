@@ -10,9 +10,11 @@ from featherpose import COCO, FeatherposeError, Poses, geometry
 from featherpose.inference import search
 from featherpose.inference.pipeline import Pipeline
 from featherpose.inference.protocols import Detections
+from featherpose.tracking import appearance
 from featherpose.tracking.clip import track_clip
 from featherpose.tracking.pace import Pace
 from featherpose.tracking.smoothing import OneEuro
+from featherpose.tracking.track import with_room_for_arms
 from featherpose.tracking.tracker import Tracker
 
 SHIRTS = [(200, 30, 30), (30, 30, 200), (30, 200, 30)]
@@ -20,7 +22,7 @@ SHIRTS = [(200, 30, 30), (30, 30, 200), (30, 200, 30)]
 
 class Networks:
     estimator, box_power = True, 1.0
-    least_box_score = Pipeline.least_box_score
+    least_box_score, worth_cropping = Pipeline.least_box_score, Pipeline.worth_cropping
 
     def views(self, size, least_side):
         return search.plan(size, 1, 1, size, fixed=False)
@@ -96,6 +98,23 @@ def test_colour_tells_apart_two_who_return_in_each_others_places():
         0: [1],
         1: [2],
     }
+
+
+def test_somebody_behind_another_does_not_take_on_their_colours():
+    boxes = np.array([[0, 0, 40, 100], [10, 20, 50, 130], [60, 0, 100, 100.0]])
+    kept = appearance.unless_covered(np.ones((3, 2, 3)), boxes)
+    assert np.isnan(kept).all((1, 2)).tolist() == [True, False, False]
+
+
+def test_a_crop_has_room_for_the_hands_and_for_a_lost_forearm():
+    pose = figures((100, 20))
+    arm = COCO.find(["left_shoulder", "left_elbow", "left_wrist"])
+    pose.keypoints[0, arm] = (110, 40), (130, 40), (150, 40)
+    assert with_room_for_arms(pose.boxes, pose)[0, 2] == 160
+    pose.keypoints[0, arm[2]], pose.keypoint_scores[0, arm[2]] = (100, 70), 0.1
+    assert with_room_for_arms(pose.boxes, pose)[0, 2] == 154
+    pose.keypoint_scores[:] = 0
+    np.testing.assert_array_equal(with_room_for_arms(pose.boxes, pose), pose.boxes)
 
 
 @pytest.mark.parametrize(("hidden", "ids"), [(1.0, [1]), (3.0, [1, 2])])

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from featherpose import geometry
 from featherpose.errors import FeatherposeError
 from featherpose.geometry import Array, Size
 from featherpose.inference.detector import BoxDetector, finds_people
@@ -24,6 +25,8 @@ Builder = Callable[[Session], Any]
 """Puts a stage around its network."""
 
 _WEAK_BOX, _HOPELESS_BOX = 0.35, 0.05
+_FREE_OVERLAP, _OVERLAP_COST = 0.35, 2.2  # an IoU, and by how much each unit more raises the bar
+_STRONG_BOX = 0.45
 _LEAST_CANDIDATES = 30  # so that asking for fewer people does not change who comes first
 
 
@@ -139,6 +142,19 @@ class Pipeline:
         sure, likely = (x ** (1 / self.box_power) for x in (min_score, min_score / best))
         return max(sure, min(likely, _WEAK_BOX), min(min_score, _HOPELESS_BOX))
 
+    def worth_cropping(self, found: Detections, min_score: float) -> Array:
+        """Which boxes, sorted best first, are. A weak one that lies on a better one needs more.
+
+        It is nearly always the same person again, or somebody too hidden to score well.
+        """
+        (boxes, scores), least = found, self.least_box_score(min_score)
+        worth = scores >= least
+        for i in np.flatnonzero(worth & (scores < _STRONG_BOX)):
+            better = boxes[:i][worth[:i]]
+            overlap = geometry.box_iou(boxes[i, None], better).max(initial=_FREE_OVERLAP)
+            worth[i] = scores[i] >= least * (1 + _OVERLAP_COST * (overlap - _FREE_OVERLAP))
+        return worth
+
     def __call__(
         self,
         image: Array,
@@ -153,6 +169,7 @@ class Pipeline:
             poses = self.one_stage(image, size, views, min_score, candidates)
         else:
             found = self.detect(image, size, self.least_box_score(min_score), candidates, views)
+            found = found.take(self.worth_cropping(found, min_score))
             poses = self.estimate(image, size, found, flip_test)
         return poses[oks_nms(poses, min_score)[:most]]
 

@@ -7,6 +7,7 @@ import numpy as np
 from featherpose import geometry
 from featherpose.geometry import Array
 from featherpose.poses import Poses
+from featherpose.skeleton import Skeleton
 
 SAME_PERSON = 0.5
 """Two poses more alike than this, by OKS over the points that both are sure of, are one person."""
@@ -27,12 +28,31 @@ def mean_point_score(point_scores: Array) -> Array:
     return (point_scores * counted).sum(1) / np.maximum(counted.sum(1), few)
 
 
+def nearer_names(points: Array, others: Array, weights: Array, skeleton: Skeleton) -> Array:
+    """The order of (..., K, 2) points in which each pair lies nearer to the weighted `others`.
+
+    It only exchanges pairs, so it is also the order that takes `others` to the points.
+    """
+    partner = np.array(skeleton.flip_order)
+    kept, exchanged = (
+        np.hypot(*np.moveaxis(each - others, -1, 0)) * weights
+        for each in (points, points[..., partner, :])
+    )
+    better = kept - exchanged
+    return np.where(better + better[..., partner] > 0, partner, np.arange(len(partner)))
+
+
 def pairwise_oks(a: Poses, b: Poses) -> Array:
-    """The (N, M) OKS between poses, with each point weighted by both of its scores."""
+    """The (N, M) OKS between poses, with each point weighted by both of its scores.
+
+    Two looks at one person may differ on which side is the left, so each pair is named to fit.
+    """
+    points, scores = a.keypoints[:, None], a.keypoint_scores[:, None]
+    named = np.arange(len(b))[:, None], nearer_names(b.keypoints, points, scores, a.skeleton)
     areas = (geometry.box_area(a.boxes)[:, None] + geometry.box_area(b.boxes)) / 2
-    weights = a.keypoint_scores[:, None] * b.keypoint_scores
+    weights = scores * b.keypoint_scores[named]
     return geometry.oks(
-        a.keypoints[:, None], b.keypoints, geometry.AREA_OF_BOX * areas, a.skeleton.sigmas, weights
+        points, b.keypoints[named], geometry.AREA_OF_BOX * areas, a.skeleton.sigmas, weights
     )
 
 

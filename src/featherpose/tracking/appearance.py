@@ -8,6 +8,8 @@ from featherpose.poses import KEYPOINT_THRESHOLD, Poses
 
 _ALONG = np.linspace(0.15, 0.85, 7)[:, None]
 _MEMORY = 1.0  # seconds
+_COVERED = 0.3  # of a box
+_LEVEL = 0.03  # of a height, within which either of two people may be in front
 
 
 def limb_colours(image: Array, poses: Poses) -> Array:
@@ -22,6 +24,14 @@ def limb_colours(image: Array, poses: Poses) -> Array:
     return np.where(np.expand_dims(seen, -1), image[y, x].mean(2), np.nan)
 
 
+def unless_covered(colours: Array, boxes: Array) -> Array:
+    """NaN for whoever stands behind somebody else, whose colours they would take on."""
+    feet, heights = boxes[:, 3], boxes[:, 3] - boxes[:, 1]
+    in_front = (feet > (feet - _LEVEL * heights)[:, None]) & ~np.eye(len(boxes), dtype=bool)
+    shared = (geometry.box_intersection(boxes, boxes) * in_front).max(1, initial=0)
+    return np.where((shared > _COVERED * geometry.box_area(boxes))[:, None, None], np.nan, colours)
+
+
 def remember(known: Array, seen: Array, seconds: float) -> Array:
     """Move the known colours towards those just seen."""
     blended = known + (1 - np.exp(-seconds / _MEMORY)) * (seen - known)
@@ -29,6 +39,7 @@ def remember(known: Array, seen: Array, seconds: float) -> Array:
 
 
 def resemblance(a: Array, b: Array) -> Array:
-    """(N, M) values from 0 to 1. With few limbs to compare, it tends to 0.5."""
+    """(N, M) values from 0 to 1. With few limbs to compare, it tends to 0.25."""
     distance = np.linalg.norm(a[:, None] - b, axis=-1)
-    return (np.nansum(np.exp(-distance / 50), -1) + 0.5) / ((~np.isnan(distance)).sum(-1) + 1)
+    alike, compared = np.nansum(np.exp(-distance / 50), -1), (~np.isnan(distance)).sum(-1)
+    return ((alike + 0.5) / (compared + 1)) ** 2

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from featherpose.geometry import Array, box_length
+from featherpose.inference.scoring import nearer_names
 from featherpose.media.warp import grid_pixels
 from featherpose.poses import KEYPOINT_THRESHOLD, Frame, Poses
-from featherpose.tracking.sides import nearer_names
 from featherpose.tracking.track import displacement
 
 _MOST_MOVE = 0.1  # body lengths, by any point, that a straight line may bridge

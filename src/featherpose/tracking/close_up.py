@@ -13,12 +13,18 @@ from featherpose.poses import Poses
 
 _SIZE = 320, 320
 _PADDING = 2.0  # body lengths that the close-up spans
+_SOMEBODY_ELSE = 0.6  # the IoU from which a box is taken for one of the others
 
 
 def detect_near(
-    pipeline: Pipeline, image: Array, expected: Poses, length: float, min_score: float
+    pipeline: Pipeline,
+    image: Array,
+    expected: Poses,
+    length: float,
+    min_score: float,
+    others: Array,
 ) -> Detections:
-    """The box that best fits one person of this `length`, if there is any.
+    """The box that best fits one person of this `length`, if there is any but the `others`.
 
     The view of them is enlarged, turned upright, and given contrast against the light.
     """
@@ -34,5 +40,6 @@ def detect_near(
     frame = geometry.frame_box((image.shape[1], image.shape[0]))
     boxes = geometry.clip_boxes(geometry.box_around(corners), frame)
     fit = geometry.box_iou(boxes, square[None])[:, 0]
+    fit *= geometry.box_iou(boxes, others).max(1, initial=0) < _SOMEBODY_ELSE
     rows = np.argsort(-fit * found.scores)[:1]
     return Detections(boxes, found.scores).take(rows[fit[rows] > 0.1])

@@ -13,7 +13,7 @@ from featherpose.inference.scoring import SAME_PERSON, oks_nms, pairwise_oks
 from featherpose.poses import Poses
 from featherpose.tracking.close_up import detect_near
 from featherpose.tracking.schedule import Schedule
-from featherpose.tracking.track import Track, carried_boxes, grown
+from featherpose.tracking.track import Track, carried_boxes, grown, with_room_for_arms
 
 _SOUGHT_SECONDS = 0.7  # for how long somebody who is missing in the open is sought
 _SIDE = 448  # the least for a search. It is seldom made, so it can be finer than a picture's
@@ -21,6 +21,7 @@ _MOST_CLOSE_UPS = 2  # in one frame
 _KEEP = 0.6  # a known person is kept down to this share of the score that a new one needs
 _UNCONFIRMED = 0.5  # what is left of a person's score after a search that finds no box
 _SAME_BOX = 0.4  # the IoU from which a box is taken for a known person's
+_KNOWN_BOX = 0.3  # and from which a weak one may be
 _DRIFT = 0.04  # of its side, by which a box's edge may move before the crop follows
 _PRIOR_SECONDS = 0.3  # how fast the last frame's points lose their say
 
@@ -30,7 +31,7 @@ class Finder:
 
     def __init__(self, pipeline: Pipeline, min_score: float, most: int) -> None:
         self._pipeline, self._min_score, self._most = pipeline, min_score, most + 5
-        self.has_estimator = pipeline.estimator is not None
+        self._has_estimator = pipeline.estimator is not None
         self._floor = _KEEP * min_score
         self._schedule = Schedule((0, 0), [])
         self._cropped = self._cropped_before = np.empty((0, 4))
@@ -41,9 +42,9 @@ class Finder:
         """The distinct people in a frame, best first, and the detection score behind each."""
         size = _size(image)
         if size != self._schedule.size:
-            self._schedule = Schedule(size, self._pipeline.views(size, self.has_estimator * _SIDE))
+            self._schedule = Schedule(size, self._pipeline.views(size, self._has_estimator * _SIDE))
         schedule, present = self._schedule, np.array([not track.missed for track in tracks], bool)
-        if not self.has_estimator:
+        if not self._has_estimator:
             views = schedule.take(time, period, expected.boxes[present], whole=True)
             poses = self._pipeline(image, size, self._floor, self._most, views=views)
             return poses, poses.scores
@@ -60,21 +61,22 @@ class Finder:
             if len(poses) == present.sum():
                 return poses, scores_behind
             lost = present & (_best_iou(expected.boxes, poses.boxes) < 2 * _SAME_BOX)
+            lost &= _in_the_open(expected.boxes, present & ~lost, size)
+            if len(poses) and not lost.any():
+                return poses, scores_behind
             views = schedule.take(time, period, expected.boxes[lost], whole=True)
 
         found = self._pipeline.detect(image, size, self._floor, self._most, views)
         searched = np.any([view.owns(expected.boxes) for view in views], 0)
         # A weak box matters only if it may be somebody whom we know.
-        known = _best_iou(found.boxes, expected.boxes) > 0.3
-        found = found.take(
-            known | (found.scores >= self._pipeline.least_box_score(self._min_score))
-        )
-        sought &= searched & (
-            _best_iou(expected.boxes, found.boxes[found.scores >= self._min_score]) < _SAME_BOX
-        )
+        known = _best_fits(found.boxes, expected.boxes)
+        found = found.take(known | self._pipeline.worth_cropping(found, self._min_score))
+        sure = found.boxes[found.scores >= self._min_score]
+        sought &= searched & (_best_iou(expected.boxes, sure) < _SAME_BOX)
+        others = np.concatenate([sure, expected.boxes[present & ~sought]])
         for row in np.flatnonzero(sought)[:_MOST_CLOSE_UPS]:
             near = detect_near(
-                self._pipeline, image, expected[row], tracks[row].length, self._floor
+                self._pipeline, image, expected[row], tracks[row].length, self._floor, others
             )
             found = _joined(found, near)
         missed = present & (_best_iou(expected.boxes, found.boxes) < _SAME_BOX)
@@ -103,7 +105,7 @@ class Finder:
 
         Little is asked of somebody who was seen before and after, with nobody to hide behind.
         """
-        if not self.has_estimator:
+        if not self._has_estimator:
             return None
         covered = any(geometry.box_intersection(expected.boxes, x.boxes).any() for x in others)
         surely_there = in_gap and not covered
@@ -119,7 +121,8 @@ class Finder:
         self, image: Array, detections: Detections, prior: Poses, carried: Poses
     ) -> tuple[Poses, Array]:
         """Place joints in one batch. The first boxes are those `carried` from the last frame."""
-        steady = Detections(_held(detections.boxes, self._cropped_before), detections.scores)
+        crops = _held(with_room_for_arms(detections.boxes, prior), self._cropped_before)
+        steady = Detections(crops, detections.scores)
         self._cropped = np.concatenate([self._cropped, steady.boxes])
         poses = self._pipeline.estimate(image, _size(image), steady, prior=prior)
         boxes = detections.boxes.copy()
@@ -150,6 +153,12 @@ def _held(boxes: Array, earlier: Array) -> Array:
 
 def _best_iou(boxes: Array, others: Array) -> Array:
     return geometry.box_iou(boxes, others).max(1, initial=0)
+
+
+def _best_fits(boxes: Array, expected: Array) -> Array:
+    """Which boxes are the likeliest of all to be one of those expected."""
+    overlap = geometry.box_iou(boxes, expected)
+    return (overlap >= overlap.max(0, initial=_KNOWN_BOX)).any(1)
 
 
 def _joined(*parts: Detections) -> Detections:

@@ -8,13 +8,13 @@ from featherpose.poses import Poses
 from featherpose.tracking import appearance
 from featherpose.tracking.track import Track
 
-_LEAST_AFFINITY = 0.15
-_LOST_SHARE = 0.6  # of a claim, once a frame has missed them; who was just here may be across a cut
-_LEEWAY = 0.3, 0.5  # in body lengths: at once, and for each second since they were seen
+_LEAST_AFFINITY = 0.09
+_LOST_SHARE = 0.8  # of a claim, once a frame has missed them; who was just here may be across a cut
+_LEEWAY = 0.3, 0.8  # in body lengths: at once, and for each second since they were seen
 _FADING = 0.25  # of a track's claim, for each second in which it was sought in vain
-_POSE_SHARE = 0.5
+_POSE_SHARE = 0.3
 _JOIN_LEEWAY = 0.4, 1.0
-_LEAST_JOIN = 0.35
+_LEAST_JOIN = 0.22
 _SAME_PLACE = 0.4
 _LEAPING, _LEAP_SECONDS = 1.2, 0.3  # body lengths a second, and for how long
 

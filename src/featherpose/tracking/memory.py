@@ -11,10 +11,10 @@ import cv2
 import numpy as np
 
 from featherpose.geometry import Array
+from featherpose.inference.scoring import nearer_names
 from featherpose.media.warp import grid_pixels
 from featherpose.poses import ANGLE_THRESHOLD, Poses
 from featherpose.skeleton import Skeleton
-from featherpose.tracking.sides import nearer_names
 
 _JOINTS = "shoulder", "elbow", "wrist", "hip", "knee", "ankle"
 _SURE = 0.7  # the score from which a joint earns trust

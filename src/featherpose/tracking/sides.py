@@ -274,20 +274,6 @@ def body_length(pose: Poses) -> float:
     return max(1.0, float(box_length(pose.boxes[0])))
 
 
-def nearer_names(points: Array, others: Array, weights: Array, skeleton: Skeleton) -> Array:
-    """The order of (..., K, 2) points in which each pair lies nearer to the weighted `others`.
-
-    It only exchanges pairs, so it is also the order that takes `others` to the points.
-    """
-    partner = _layout(skeleton).partner
-    kept, exchanged = (
-        np.linalg.norm(each - others, axis=-1) * weights
-        for each in (points, points[..., partner, :])
-    )
-    better = kept - exchanged
-    return np.where(better + better[..., partner] > 0, partner, np.arange(len(partner)))
-
-
 def _renamed(pose: Poses, exchanged: Array) -> Poses:
     """One person, with each of the (K,) `exchanged` points in its partner's place."""
     order = np.where(exchanged, _layout(pose.skeleton).partner, np.arange(len(exchanged)))

@@ -55,7 +55,7 @@ class Tracker:
         self._steps: deque[_Step] = deque()
         self._next_id, self._crowded = 1, False
         self._time = -math.inf
-        self.can_measure = self._finder.has_estimator
+        self.can_measure = pipeline.estimator is not None
         self.raw = replace(self._nobody, ids=np.empty(0))
         """The people of the last frame, before smoothing."""
 
@@ -86,7 +86,7 @@ class Tracker:
         matches |= in_the_clear(tracks, matches, poses, step.image.shape[1::-1], time)
         for track in self._tracks:
             track.missed += 1
-        moves = []
+        moves, own_colours = [], appearance.unless_covered(colours, poses.boxes)
         # Known people come first, so that a passer-by takes nobody's place under `max_people`.
         for i in sorted(range(len(poses)), key=lambda i: i not in matches):
             pose = poses[i]
@@ -101,7 +101,7 @@ class Tracker:
                 self._fill_gap(track, pose, detection_scores[i], time)
                 if track.missed == 1 and pose.scores[0] >= self._min_score:
                     moves.append((track.pose, pose))
-                track.update(pose, detection_scores[i], colours[i], time)
+                track.update(pose, detection_scores[i], own_colours[i], time)
             elif pose.scores[0] >= self._min_score:
                 track = Track(pose, detection_scores[i], colours[i], time)
                 self._tracks.append(track)
