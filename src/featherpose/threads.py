@@ -4,12 +4,16 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from contextvars import ContextVar
 from typing import TypeVar
 
 import cv2
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+helpers_idle = ContextVar("helpers_idle", default=False)
+"""True for work that `shared_out` runs alone, and which may therefore use its helpers' cores."""
 
 
 def keep_opencv_to_one_thread() -> None:
@@ -51,6 +55,12 @@ def shared_out(
     """
     if helpers is None:
         return list(map(work, items))
+    if len(items) == 1:
+        token = helpers_idle.set(True)
+        try:
+            return [work(items[0])]
+        finally:
+            helpers_idle.reset(token)
     offered: dict[int, Future[Result]] = {}
     with suppress(RuntimeError):
         for i in range(len(items) - 1, 0, -1):

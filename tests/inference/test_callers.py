@@ -1,6 +1,7 @@
 import io
 import multiprocessing
 import pickle
+import shutil
 import warnings
 
 import cv2
@@ -11,6 +12,7 @@ from PIL import Image
 
 import featherpose
 from featherpose import SAMPLE, FeatherposeError, Poses, Skeleton, draw
+from featherpose.inference import runtime
 
 
 class Stream:
@@ -143,3 +145,20 @@ def test_draw_takes_a_style():
     ):
         with pytest.raises(FeatherposeError):
             draw(blank, poses, **bad)
+
+
+@pytest.mark.parametrize("removed", [False, True])
+def test_a_lone_person_gets_all_threads_and_the_same_points(tmp_path, photo, monkeypatch, removed):
+    for file in featherpose.load().files:
+        shutil.copy(file, tmp_path)
+    model, opened = featherpose.load(tmp_path / "default.json", threads=2), []
+    open_session = runtime.onnxruntime_session
+    monkeypatch.setattr(
+        runtime, "onnxruntime_session", lambda *a, **k: opened.append(a[2]) or open_session(*a, **k)
+    )
+    first = model(photo).to_dict()
+    assert not opened, "one picture does not pay for opening it again"
+    for file in tmp_path.iterdir() if removed else ():
+        file.unlink()
+    assert [model(photo).to_dict() for _ in range(8)] == [first] * 8
+    assert opened == ([] if removed else [2])

@@ -1,5 +1,6 @@
 """The `featherpose` command. Each subcommand is one thin file."""
 
+import gc
 import io
 import sys
 import warnings
@@ -61,6 +62,7 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for names that the console lacks
     keep_opencv_to_one_thread()
+    gc.freeze()  # what the imports made stays, so no collection need look through it
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: say(str(message))

@@ -62,7 +62,7 @@ class Pipeline:
     @classmethod
     def open(cls, manifest: Manifest, folder: Path, runtime: Runtime) -> "Pipeline":
         """Open a model's networks, and check on a blank picture that they fit its manifest."""
-        sessions = {k: runtime.open_network(folder, n, k) for k, n in manifest.networks.items()}
+        sessions = runtime.open_networks(folder, manifest.networks)
         top_down = manifest.networks.get("top-down")
         pipeline = cls(manifest, sessions, None, runtime.crop_threads(top_down) if top_down else 1)
         for kind, stage in pipeline.stages.items():

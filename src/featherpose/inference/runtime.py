@@ -2,8 +2,11 @@
 
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
+from itertools import count
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, NamedTuple
@@ -15,13 +18,16 @@ import numpy as np
 from featherpose.errors import FeatherposeError, require_extra, unknown
 from featherpose.geometry import Array
 from featherpose.inference.manifest import NetworkManifest
+from featherpose.threads import helpers_idle, shared_out
 
 Session = Callable[[Array], list[Array]]
 """Safe to call from several threads. Ours take (B, H, W, 3) RGB bytes."""
 
 FLOAT_BACKEND = "onnxruntime-float"
-BACKENDS = ("onnxruntime", FLOAT_BACKEND, "cuda", "openvino")
+_ON_CPU = ("onnxruntime", FLOAT_BACKEND)
+BACKENDS = (*_ON_CPU, "cuda", "openvino")
 _MOST_THREADS = 8  # networks this small gain nothing from more
+_LONE_CROPS = 5  # after which it is worth opening a network again, for all threads
 
 # A fork leaves a session's threads behind, and closing it there would wait for them for ever.
 _sessions, _inherited = WeakSet[Any](), list[Any]()
@@ -54,20 +60,41 @@ class Runtime(NamedTuple):
         return self.threads if self._one_by_one(network) and not self.streams else 1
 
     def _one_by_one(self, network: NetworkManifest) -> bool:
-        """An INT8 layer is too short to share among threads, and gains nothing from a batch."""
+        """An INT8 layer gains little from more threads, and nothing from a batch."""
         int8 = network.precision == "int8" or self.file(network) == network.int8_file
-        return int8 and self.backend in ("onnxruntime", FLOAT_BACKEND)
+        return int8 and self.backend in _ON_CPU
 
-    def open_network(self, folder: Path, network: NetworkManifest, kind: str) -> Session:
-        path = folder / self.file(network)
-        if kind != "top-down" or not self._one_by_one(network):
-            return self.open(path)
+    def open_networks(
+        self, folder: Path, networks: Mapping[str, NetworkManifest]
+    ) -> dict[str, Session]:
+        """By kind. ONNX Runtime can open them side by side."""
+
+        def open_one(kind: str) -> Session:
+            path = folder / self.file(networks[kind])
+            one_by_one = kind == "top-down" and self._one_by_one(networks[kind])
+            return self._open_for_single_crops(path) if one_by_one else self.open(path)
+
+        with ThreadPoolExecutor(1) as pool:
+            helper = pool if self.threads > 1 and self.backend in _ON_CPU else None
+            return dict(zip(networks, shared_out(open_one, list(networks), helper), strict=True))
+
+    def _open_for_single_crops(self, path: Path) -> Session:
+        """Each crop runs on one thread, or on all if no other crop needs them."""
         session = self._replace(streams=True).open(path, few_shapes=True)
+        path, modified, lone_crops = path.absolute(), path.stat().st_mtime_ns, count(1)
+
+        @cache
+        def on_all_threads() -> Session:
+            with suppress(OSError):  # the file may be gone by now, or hold another network
+                if path.stat().st_mtime_ns == modified:
+                    return self.open(path, few_shapes=True)
+            return session
 
         def run(crops: Array) -> list[Array]:
-            if len(crops) == 1:
-                return session(crops)
-            return [np.concatenate(x) for x in zip(*map(session, crops[:, None]), strict=True)]
+            if len(crops) > 1:
+                return [np.concatenate(x) for x in zip(*map(run, crops[:, None]), strict=True)]
+            alone = helpers_idle.get() and next(lone_crops) > _LONE_CROPS
+            return (on_all_threads() if alone else session)(crops)
 
         return run
 
