@@ -3,10 +3,11 @@
 python scripts/bundle.py default RUN_DETECTOR RUN_TOP_DOWN --min-score 0.25 --data COCO
 
 Each kind of network comes from the first run that has it. Files are named by network, so models
-that share one store it once.
+that share one store it once. A network that has not changed keeps its INT8 copy.
 """
 
 import argparse
+import filecmp
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -29,6 +30,7 @@ parser.add_argument("runs", nargs="+", type=Path)
 parser.add_argument("--min-score", type=float, required=True, help="chosen on held-out pictures")
 parser.add_argument("--side", type=int, help="of the search, if not the run's; chosen likewise")
 parser.add_argument("--padding", type=float, help="of the crops, if not the run's; chosen likewise")
+parser.add_argument("--zoom", type=float, help="`enough_zoom`, if not the run's; chosen likewise")
 parser.add_argument("--data", type=Path, required=True, help="to report the accuracy on")
 parser.add_argument("--int8", type=Path, help="training labels, to calibrate INT8 copies on")
 parser.add_argument("--threads", type=int)
@@ -41,11 +43,15 @@ for run in arguments.runs:
         network = source.networks[kind]
         if kind == "top-down":
             network = replace(network, padding=arguments.padding or network.padding)
+            network = replace(network, enough_zoom=arguments.zoom or network.enough_zoom)
         elif side := arguments.side:
             gmacs = round(network.gmacs * (side / network.size[0]) ** 2, 3)
             network = replace(network, size=(side, side), gmacs=gmacs)
         networks[kind] = replace(network, file=f"{network.network}.onnx", int8_file="")
-        shutil.copyfile(run / network.file, BUNDLED / networks[kind].file)
+        target = BUNDLED / networks[kind].file
+        if not (target.exists() and filecmp.cmp(run / network.file, target, shallow=False)):
+            shutil.copyfile(run / network.file, target)
+            target.with_suffix(".int8.onnx").unlink(missing_ok=True)
 
 path = bundled_manifest(arguments.name)
 photos = any("model_labelled_images" in network.training for network in networks.values())
@@ -57,7 +63,8 @@ if arguments.int8:
         seen = int8.calibration_inputs(model, splits.for_training()[0])
     for kind, network in networks.items():
         networks[kind] = replace(network, int8_file=f"{network.network}.int8.onnx")
-        int8.quantise(model, kind, seen[kind], BUNDLED / networks[kind].int8_file)
+        if not (target := BUNDLED / networks[kind].int8_file).exists():
+            int8.quantise(model, kind, seen[kind], target)
     manifest.write(path)
 accuracy = featherpose.evaluate(arguments.data, arguments.name, threads=arguments.threads)
 replace(manifest, accuracy=accuracy).write(path)

@@ -173,6 +173,14 @@ def test_a_point_snaps_to_its_own_peak_and_not_a_neighbours():
     assert certainty[0] > 0.5
 
 
+def test_a_refined_point_goes_on_from_a_bump_to_the_middle_of_a_broad_peak():
+    broad, bump = CODECS["softmax"].encode(np.array([[80.0, 64], [92, 64]]), (160, 128))
+    heatmap = np.log((broad / broad.max()) ** 0.1 + 0.7 * bump / bump.max() + 1e-9)[None]
+    guess, box = np.array([[[80.0, 64]]]), np.array([[0, 0, 300, 300]])
+    plain, refined = (snap(heatmap, guess, box, REACH, x)[0][0, 0, 0] for x in (False, True))
+    assert plain > 87 > 84 > refined
+
+
 def test_one_peak_is_surer_on_a_larger_person():
     heatmap = np.log(CODECS["softmax"].encode(np.array([[80.0, 64]]), (160, 128)) + 1e-9) / 4
     points, boxes = np.tile([80.0, 64], (2, 1, 1)), np.array([[0, 0, 40, 40], [0, 0, 300, 300]])

@@ -52,7 +52,7 @@ class NetworkManifest:
     padding: float = CROP_PADDING  # top-down: the crop, in sizes of the box
     upright: bool = False  # top-down: crop a person who seems to lie or hang again, turned upright
     codec: str = "softmax"
-    refine: bool = False  # top-down, softmax: part the pairs that share a peak, then mean shift
+    refine: bool = False  # softmax: mean shift; top-down also parts the pairs that share a peak
     learned_score: bool = False  # top-down: the graph also scores each pose
     precision: str = "float"
     int8_file: str = ""  # the same network in INT8, which ONNX Runtime runs in place of `file`

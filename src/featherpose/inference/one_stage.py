@@ -33,7 +33,8 @@ class OneStage(BoxDetector):
         if self.manifest.voting:
             points, point_scores = _voted(outputs, rows)
         if len(outputs) > 4:
-            points, certainty = snapping.snap(outputs[4], points, boxes, self.manifest.snap_reach)
+            reach, refine = self.manifest.snap_reach, self.manifest.refine
+            points, certainty = snapping.snap(outputs[4], points, boxes, reach, refine)
             point_scores = point_scores * certainty
         return [geometry.transform(back, points), point_scores]
 

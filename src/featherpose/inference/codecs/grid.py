@@ -70,14 +70,15 @@ def peak_mean(weights: Array, odds: Array | None = None) -> tuple[Array, Array]:
     return peaks + np.stack([window.sum(1) @ steps, window.sum(2) @ steps], 1) / near[:, None], near
 
 
-def mean_shift(weights: Array, cells: Array, sigmas: Array) -> Array:
-    """The mean cell of each of (M, H, W) maps, under a Gaussian around its one of (M, 2) cells."""
+def mean_shift(weights: Array, cells: Array, sigmas: Array) -> tuple[Array, Array]:
+    """As `peak_mean`, but under a Gaussian around each map's one of (M, 2) cells."""
     (_, height, width), spread = weights.shape, sigmas.astype(np.float32)[:, None, None]
     across, down = map(exp, log_gaussians(cells, (width, height), spread))
     columns = (down[:, None] @ weights)[:, 0] * across
     rows = (weights @ across[..., None])[..., 0] * down
     sums = np.stack([columns @ np.arange(width), rows @ np.arange(height)], 1)
-    return sums / rows.sum(1, keepdims=True)
+    near = rows.sum(1)
+    return sums / near[:, None], near
 
 
 def weight_near(weights: Array, cells: Array) -> Array:

@@ -84,7 +84,7 @@ def _refined(chances: Array, skeleton: Skeleton) -> tuple[Array, Array]:
     cells, scores = grid.peak_mean(chances)
     _part(chances, cells, scores, _partners((people, len(skeleton)), skeleton.flip_order))
     reaches = _REACH * math.sqrt(chances[0].size) * np.array(skeleton.sigmas * people)
-    return grid.mean_shift(chances, cells, np.maximum(reaches, _LEAST_REACH)), scores
+    return grid.mean_shift(chances, cells, np.maximum(reaches, _LEAST_REACH))[0], scores
 
 
 def _tracked(chances: Array, prior: Prior) -> tuple[Array, Array]:

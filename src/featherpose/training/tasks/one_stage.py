@@ -65,7 +65,7 @@ class OneStageTask(DetectorTask):
         return {"score": 0.75 * score} | {name: each * term for name, term in summed.items()}
 
     def manifest(self) -> NetworkManifest:
-        return replace(super().manifest(), snap_reach=REACH, voting=True)
+        return replace(super().manifest(), snap_reach=REACH, voting=True, refine=True)
 
     @staticmethod
     def scores(pipeline: Pipeline, data: Dataset) -> dict[str, float]:
