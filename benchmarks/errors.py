@@ -24,7 +24,7 @@ arguments = parser.parse_args()
 model = featherpose.load(arguments.model, threads=arguments.threads)
 with open_dataset(arguments.data) as splits:
     data = splits.named(arguments.split)
-    found = protocols.predict_all(model.pipeline, data)
+    found = protocols.predict_all(model.streams, data, threads=model.threads)
 pairs = list(metrics.pairs(data, protocols.as_predictions(found)))
 
 
@@ -72,7 +72,9 @@ report("false people", without_false_people())
 if model.pipeline.estimator:
     report(
         "ground-truth boxes",
-        protocols.predict_all(model.pipeline, data, protocols.ground_truth_boxes(data)),
+        protocols.predict_all(
+            model.streams, data, protocols.ground_truth_boxes(data), threads=model.threads
+        ),
     )
 for name, close in (("apart", False), ("side by side", True)):
     oks = np.array([pair.oks for pair in pairs if side_by_side(pair) == close])

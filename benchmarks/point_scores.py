@@ -25,7 +25,9 @@ hips, knees, legs = (
 )
 with open_dataset(arguments.data) as splits:
     data = splits.named(arguments.split)
-    found = protocols.predict_all(model.pipeline, data, min_score=model.manifest.min_score)
+    found = protocols.predict_all(
+        model.streams, data, min_score=model.manifest.min_score, threads=model.threads
+    )
     halves = []
     for picture in data.pictures:
         if len(picture.boxes) == 1 and (picture.visibility[0, hips | knees] > ABSENT).all():

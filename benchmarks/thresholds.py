@@ -19,7 +19,7 @@ arguments = scoring_parser(__doc__).parse_args()
 model = featherpose.load(arguments.model, threads=arguments.threads)
 with open_dataset(arguments.data) as splits:
     data = splits.named(arguments.split)
-    found = protocols.predict_all(model.pipeline, data, min_score=0.15)
+    found = protocols.predict_all(model.streams, data, min_score=0.15, threads=model.threads)
 
 nobody = np.array([len(p.boxes) == 0 for p in data.pictures])
 one = np.array(

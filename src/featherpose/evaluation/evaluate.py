@@ -78,7 +78,9 @@ def evaluate(
         else:
             offered = given.read_boxes(Path(boxes), labels)
             protocol |= {"boxes": Path(boxes).name, "oks_nms": oks_nms}
-        found = protocols.predict_all(chosen.pipeline, labels, offered, flip_test, floor, oks_nms)
+        found = protocols.predict_all(
+            chosen.streams, labels, offered, flip_test, floor, oks_nms, threads=chosen.threads
+        )
         scores = report(
             labels, protocols.as_predictions(found, order), protocol | {"min_score": floor}
         )

@@ -16,6 +16,7 @@ from featherpose.inference.scoring import OKS_NMS
 from featherpose.model import read_for_prediction
 from featherpose.poses import Poses
 from featherpose.progress import progress_bar
+from featherpose.threads import in_order
 
 MIN_SCORE = 0.02
 """AP rewards recall, so evaluation keeps people whom prediction would leave out."""
@@ -36,23 +37,30 @@ def predict_all(
     min_score: float = MIN_SCORE,
     oks_nms: float = OKS_NMS,
     shown: bool = True,
+    threads: int = 1,
 ) -> list[Poses]:
-    found = []
+    """More `threads` each take pictures of their own, which suits a model's `streams`."""
+
+    def predict(index: int) -> Poses:
+        picture = data.pictures[index]
+        image, size = read_for_prediction(picture.path)
+        if problem := size_mismatch(picture, size):
+            raise FeatherposeError(f"{picture.path}: {problem}")
+        if boxes is None:
+            return pipeline(image, size, min_score, MOST_PEOPLE, flip_test)
+        given = Detections(*boxes[index])
+        poses = pipeline.estimate(image, size, given.take(given.scores >= min_score), flip_test)
+        poses = poses.best_first()
+        return poses[geometry.nms(_plain_oks(poses), oks_nms)]
+
+    found, indices = list[Poses](), range(len(data))
+    each = (
+        in_order(predict, indices, threads, 8 * threads) if threads > 1 else map(predict, indices)
+    )
     with progress_bar("evaluating", len(data), shown) as show:
-        for index, picture in enumerate(data.pictures):
-            show(index, f"{index:,} pictures")
-            image, size = read_for_prediction(picture.path)
-            if problem := size_mismatch(picture, size):
-                raise FeatherposeError(f"{picture.path}: {problem}")
-            if boxes is None:
-                found.append(pipeline(image, size, min_score, MOST_PEOPLE, flip_test))
-                continue
-            given, scores = boxes[index]
-            kept = scores >= min_score
-            poses = pipeline.estimate(
-                image, size, Detections(given, scores).take(kept), flip_test
-            ).best_first()
-            found.append(poses[geometry.nms(_plain_oks(poses), oks_nms)])
+        for poses in each:
+            found.append(poses)
+            show(len(found), f"{len(found):,} pictures")
     return found
 
 
