@@ -14,11 +14,13 @@ from featherpose.inference.codecs import CODECS
 from featherpose.inference.manifest import BUNDLED, Manifest, locate
 from featherpose.inference.snapping import REACH, snap
 from featherpose.networks import create
+from featherpose.networks.layers import Conv
 from featherpose.training.config import recipes
 from featherpose.training.config.recipe import NO_AUGMENTATION
 from featherpose.training.data import augment, occlusion
 from featherpose.training.data.batches import Batches
 from featherpose.training.engine.distributed import Ranks
+from featherpose.training.engine.norms import restate_norms
 from featherpose.training.losses import assigners, keypoints
 from featherpose.training.outputs.onnx_file import read_weights
 from featherpose.training.tasks import TASKS, init
@@ -248,6 +250,38 @@ def test_a_batch_has_one_size_and_the_people_whom_it_suits():
     assert 0.65 < len(standing_in[32, 96]) / 320 < 0.9
     assert not any(standing_in[96, 32])
     assert 0.9 < np.mean(standing_in[32, 96]) < 1, "the main size also shows a few of the others"
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+def test_frozen_batch_norm_keeps_its_statistics_and_still_learns(frozen):
+    [recipe] = recipes.choose("bdenet-n", {"freeze_norm": frozen})
+    task = TASKS["top-down"](recipe, one_person((0, 300)), create("bdenet-n"))
+    task.train_mode()
+    task.model(255 * torch.rand(2, 3, 64, 64)).sum().backward()
+    norm = next(x for x in task.network.modules() if isinstance(x, torch.nn.BatchNorm2d))
+    assert norm.running_mean.any() != frozen
+    assert norm.weight.grad.any()
+
+
+def test_restated_batch_norm_predicts_as_before_and_the_same_on_live_statistics():
+    torch.manual_seed(0)
+    network = torch.nn.Sequential(Conv(3, 8, 3), Conv(8, 8, 3)).eval()
+    images = 3 * torch.randn(16, 3, 32, 32) + 2
+    before = network(images).detach()
+    restate_norms(network, [images])
+    torch.testing.assert_close(network(images), before, atol=1e-4, rtol=0)
+    torch.testing.assert_close(network.train()(images), before, atol=1e-3, rtol=0)
+
+
+def test_small_people_are_learnt_in_the_small_crop():
+    changes = {"size": [64, 192], "other_sizes": [[32, 96]], "enough_zoom": 0.5}
+    [recipe] = recipes.choose("bdenet-n", changes)
+    recipe = replace(recipe, **NO_AUGMENTATION | {"other_sizes": recipe.other_sizes})
+    rng, shares = np.random.default_rng(0), []
+    for height in (20, 400):
+        samples = TASKS["top-down"].training_set(one_person((0, height)), recipe)
+        shares.append(np.mean([samples.choose_size((64, 192), rng) == (32, 96) for _ in range(50)]))
+    assert shares[0] > 0.6 > 0.1 > shares[1]
 
 
 @pytest.mark.parametrize(("degrees", "sides"), [(0, (20, 60)), (-90, (60, 20)), (180, (20, 60))])

@@ -89,6 +89,7 @@ def test_only_resume_writes_into_a_run(fine_tuned, toy):
     [
         ("bdenet-n", TINY | {"early_sizes": [[0.6, [32, 32]]]}),
         ("bdenet-n", TINY | {"optimiser": "adamw", "other_sizes": [[32, 96], [96, 32]]}),
+        ("bdenet-n", TINY | {"freeze_norm": True}),
         ("ghostpose-s", {"size": [64, 64], "batch": 4, "width": 0.125, "levels": 3}),
     ],
 )

@@ -14,11 +14,13 @@ from featherpose.networks.cost import count
 from featherpose.training.config.recipe import FRESH, Recipe
 from featherpose.training.config.settings import Request
 from featherpose.training.engine.loop import Budget, Compute, Loop
+from featherpose.training.engine.norms import restate_norms
 from featherpose.training.engine.state import State
 from featherpose.training.outputs.finish import finish
 from featherpose.training.outputs.onnx_file import write_onnx
 from featherpose.training.tasks import Task, init
 
+_NORM_BATCHES = 30
 _INTERIM_PICTURES = 500
 _REPORT_SECONDS = 2
 
@@ -93,6 +95,8 @@ class Run:
 
     def _export(self, task: Task, state: State, lead: Task, folder: Path) -> NetworkManifest:
         recipe, manifest, pictures = task.recipe, task.manifest(), task.data.pictures
+        if recipe.freeze_norm:
+            restate_norms(task.deployed(state.ema).pixels, task.images(_NORM_BATCHES))
         write_onnx(task.deployed(state.ema), folder / manifest.file, recipe.weight_bits)
         photos = sum(picture.model_labelled for picture in pictures)
         training = {

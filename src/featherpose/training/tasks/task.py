@@ -1,7 +1,7 @@
 """All that training needs to know of a kind of network."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import cached_property
@@ -110,6 +110,18 @@ class Task(ABC):
         batch = self.samples.augment(batch, size)
         return batch | {"images": batch["images"].contiguous(memory_format=self.layout)}
 
+    def images(self, batches: int) -> Iterator[Tensor]:
+        """Some batches of augmented samples, of every size as often as in training."""
+        rng, samples = np.random.default_rng(0), self.samples
+        for _ in range(batches):
+            size = samples.choose_size(self.recipe.size, rng)
+            indices = rng.integers(len(samples), size=min(self.recipe.batch, 16)).tolist()
+            yield self._draw(indices, size, rng)["images"]
+
+    def _draw(self, indices: list[int], size: Size, rng: np.random.Generator) -> Batch:
+        arrays, device = self.samples.batch(indices, size, rng), self.sigmas.device
+        return self.prepare({k: torch.from_numpy(x).to(device) for k, x in arrays.items()}, size)
+
     def adapt(self, batch: Batch) -> Batch:
         """This task's own view of a batch that another has prepared."""
         return batch
@@ -127,16 +139,14 @@ class Task(ABC):
     def held_out_loss(self, network: nn.Module, data: Dataset, most: int = _LOSS_SAMPLES) -> float:
         """The training loss on samples with no augmentation."""
         recipe = replace(self.recipe, drop_path=0.0, **NO_AUGMENTATION)
-        task, device = type(self)(recipe, data, network), self.sigmas.device
-        task.to(device)
+        task = type(self)(recipe, data, network)
+        task.to(self.sigmas.device)
         task.model.eval()
         rng, losses = np.random.default_rng(0), []
         count = min(len(task.samples), most)
         for start in range(0, count, recipe.batch):
             indices = [i % count for i in range(start, start + recipe.batch)]
-            arrays = task.samples.batch(indices, recipe.size, rng)
-            batch = {key: torch.from_numpy(x).to(device) for key, x in arrays.items()}
-            batch = task.prepare(batch, recipe.size)
+            batch = task._draw(indices, recipe.size, rng)
             losses.append(float(sum(task.loss(task.model(batch["images"]), batch).values())))
         return float(np.mean(losses))
 
