@@ -41,7 +41,7 @@ with open_dataset(arguments.data) as splits, joined(arguments.device, arguments.
     data = replace(data, pictures=data.pictures[:: max(1, len(data) // PICTURES)])
     print(f"{describe_machine()}; {ranks.device}")
     for name in arguments.recipes:
-        recipe = replace(RECIPES[name][0], start="nothing")
+        recipe = replace(RECIPES[name][0], start="nothing", freeze_norm=False)
         recipe = replace(recipe, batch=arguments.batch or recipe.batch, early_sizes=())
         task = TASKS[recipe.kind](recipe, data, init.build(recipe, data.skeleton, 0, True))
         task.samples.batch(range(len(task.samples)), (32, 32), np.random.default_rng(0))

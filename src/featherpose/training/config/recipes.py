@@ -202,7 +202,7 @@ RECIPES: dict[str, tuple[Recipe, ...]] = {
             **_DEFAULT_CROPS,
             rotation=25.0,
             rotate=0.4,
-            rate=3e-3,
+            rate=1.4e-3,
             weight_decay=0.08,
             freeze=True,
             freeze_depthwise=False,
