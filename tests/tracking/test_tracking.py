@@ -13,8 +13,8 @@ from featherpose.inference.protocols import Detections
 from featherpose.tracking import appearance
 from featherpose.tracking.clip import track_clip
 from featherpose.tracking.pace import Pace
+from featherpose.tracking.reach import with_room_for_limbs
 from featherpose.tracking.smoothing import OneEuro
-from featherpose.tracking.track import with_room_for_arms
 from featherpose.tracking.tracker import Tracker
 
 SHIRTS = [(200, 30, 30), (30, 30, 200), (30, 200, 30)]
@@ -110,11 +110,11 @@ def test_a_crop_has_room_for_the_hands_and_for_a_lost_forearm():
     pose = figures((100, 20))
     arm = COCO.find(["left_shoulder", "left_elbow", "left_wrist"])
     pose.keypoints[0, arm] = (110, 40), (130, 40), (150, 40)
-    assert with_room_for_arms(pose.boxes, pose)[0, 2] == 160
+    assert with_room_for_limbs(pose.boxes, pose)[0, 2] == 160
     pose.keypoints[0, arm[2]], pose.keypoint_scores[0, arm[2]] = (100, 70), 0.1
-    assert with_room_for_arms(pose.boxes, pose)[0, 2] == 154
+    assert with_room_for_limbs(pose.boxes, pose)[0, 2] == 154
     pose.keypoint_scores[:] = 0
-    np.testing.assert_array_equal(with_room_for_arms(pose.boxes, pose), pose.boxes)
+    np.testing.assert_array_equal(with_room_for_limbs(pose.boxes, pose), pose.boxes)
 
 
 @pytest.mark.parametrize(("hidden", "ids"), [(1.0, [1]), (3.0, [1, 2])])

@@ -12,8 +12,9 @@ from featherpose.inference.protocols import Detections
 from featherpose.inference.scoring import SAME_PERSON, oks_nms, pairwise_oks
 from featherpose.poses import Poses
 from featherpose.tracking.close_up import detect_near
+from featherpose.tracking.reach import with_room_for_limbs
 from featherpose.tracking.schedule import Schedule
-from featherpose.tracking.track import Track, carried_boxes, grown, with_room_for_arms
+from featherpose.tracking.track import Track, carried_boxes, grown
 
 _SOUGHT_SECONDS = 0.7  # for how long somebody who is missing in the open is sought
 _SIDE = 448  # the least for a search. It is seldom made, so it can be finer than a picture's
@@ -121,7 +122,7 @@ class Finder:
         self, image: Array, detections: Detections, prior: Poses, carried: Poses
     ) -> tuple[Poses, Array]:
         """Place joints in one batch. The first boxes are those `carried` from the last frame."""
-        crops = _held(with_room_for_arms(detections.boxes, prior), self._cropped_before)
+        crops = _held(with_room_for_limbs(detections.boxes, prior), self._cropped_before)
         steady = Detections(crops, detections.scores)
         self._cropped = np.concatenate([self._cropped, steady.boxes])
         poses = self._pipeline.estimate(image, _size(image), steady, prior=prior)

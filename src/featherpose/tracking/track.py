@@ -2,14 +2,12 @@
 
 import math
 from dataclasses import replace
-from functools import cache
 
 import numpy as np
 
 from featherpose import geometry
 from featherpose.geometry import Array
-from featherpose.poses import ANGLES, KEYPOINT_THRESHOLD, Poses
-from featherpose.skeleton import Skeleton
+from featherpose.poses import KEYPOINT_THRESHOLD, Poses
 from featherpose.tracking import appearance
 from featherpose.tracking.memory import JointMemory
 from featherpose.tracking.sides import Sides, body_length
@@ -18,7 +16,6 @@ from featherpose.tracking.smoothing import OneEuro
 _VELOCITY_MEMORY = 0.6  # seconds
 _LENGTH_MEMORY = 3.0
 _GUESS = 0.25  # a point's score
-_HAND, _FOREARM = 0.5, 1.2  # in forearms; and with its hand, in upper arms
 _HORIZON = 2.0  # seconds for which a velocity is trusted
 
 
@@ -98,26 +95,3 @@ def grown(boxes: Array, poses: Poses) -> Array:
     corners = boxes.reshape(-1, 2, 2)
     sure = np.where(poses.keypoint_scores[..., None] >= 0.5, poses.keypoints, corners[:, :1])
     return geometry.box_around(np.concatenate([corners, sure], 1))
-
-
-def with_room_for_arms(boxes: Array, poses: Poses) -> Array:
-    """Each box, grown to hold the hands, and a lost forearm that goes straight on.
-
-    An arm that is raised quickly would otherwise leave a narrow crop, and not be found again.
-    """
-    arms = _arms(poses.skeleton)
-    shoulders, elbows, wrists = np.moveaxis(poses.keypoints[:, arms], 2, 0)
-    sure = poses.keypoint_scores[:, arms, None] >= KEYPOINT_THRESHOLD
-    hands = np.where(
-        sure[:, :, 2], wrists + _HAND * (wrists - elbows), elbows + _FOREARM * (elbows - shoulders)
-    )
-    corners = boxes.reshape(-1, 2, 2)
-    hands = np.where(sure[:, :, :2].all(2), hands, corners[:, :1])
-    return geometry.box_around(np.concatenate([corners, hands], 1))
-
-
-@cache
-def _arms(skeleton: Skeleton) -> Array:
-    """The shoulder, elbow and wrist of each arm that a skeleton has."""
-    arms = (skeleton.find(ANGLES[f"{side}_elbow"]) for side in ("left", "right"))
-    return np.array([arm for arm in arms if None not in arm], int).reshape(-1, 3)
