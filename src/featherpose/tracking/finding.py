@@ -20,6 +20,7 @@ _SOUGHT_SECONDS = 0.7  # for how long somebody who is missing in the open is sou
 _SIDE = 448  # the least for a search. It is seldom made, so it can be finer than a picture's
 _MOST_CLOSE_UPS = 2  # in one frame
 _KEEP = 0.6  # a known person is kept down to this share of the score that a new one needs
+_IN_A_GAP = 0.4  # and down to this share, if they were seen before and after
 _UNCONFIRMED = 0.5  # what is left of a person's score after a search that finds no box
 _SAME_BOX = 0.4  # the IoU from which a box is taken for a known person's
 _KNOWN_BOX = 0.3  # and from which a weak one may be
@@ -111,15 +112,21 @@ class Finder:
         covered = any(geometry.box_intersection(expected.boxes, x.boxes).any() for x in others)
         surely_there = in_gap and not covered
         box = Detections(expected.boxes, np.array([1.0 if surely_there else detection_score]))
-        pose, _ = self._estimate(image, box, _faded(expected, _PRIOR_SECONDS), expected)
-        if not len(pose) or (pose.scores[0] < self._min_score and not surely_there):
+        floor = _IN_A_GAP * self._min_score if surely_there else self._min_score
+        pose, _ = self._estimate(image, box, _faded(expected, _PRIOR_SECONDS), expected, floor)
+        if not len(pose):
             return None
         if others and pairwise_oks(pose, Poses.join(others)).max() > SAME_PERSON / 2:
             return None
         return pose if geometry.box_iou(pose.boxes, expected.boxes)[0, 0] > _SAME_BOX else None
 
     def _estimate(
-        self, image: Array, detections: Detections, prior: Poses, carried: Poses
+        self,
+        image: Array,
+        detections: Detections,
+        prior: Poses,
+        carried: Poses,
+        floor: float | None = None,
     ) -> tuple[Poses, Array]:
         """Place joints in one batch. The first boxes are those `carried` from the last frame."""
         crops = _held(with_room_for_limbs(detections.boxes, prior), self._cropped_before)
@@ -129,7 +136,7 @@ class Finder:
         boxes = detections.boxes.copy()
         boxes[: len(carried)] = carried_boxes(carried, poses[: len(carried)])
         poses = replace(poses, boxes=geometry.clip_boxes(boxes, geometry.frame_box(_size(image))))
-        order = oks_nms(poses, self._floor)
+        order = oks_nms(poses, self._floor if floor is None else floor)
         return poses[order], detections.scores[order]
 
 
