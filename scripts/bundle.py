@@ -30,7 +30,6 @@ parser.add_argument("runs", nargs="+", type=Path)
 parser.add_argument("--min-score", type=float, required=True, help="chosen on held-out pictures")
 parser.add_argument("--side", type=int, help="of the search, if not the run's; chosen likewise")
 parser.add_argument("--padding", type=float, help="of the crops, if not the run's; chosen likewise")
-parser.add_argument("--zoom", type=float, help="`enough_zoom`, if not the run's; chosen likewise")
 parser.add_argument("--data", type=Path, required=True, help="to report the accuracy on")
 parser.add_argument("--int8", type=Path, help="training labels, to calibrate INT8 copies on")
 parser.add_argument("--threads", type=int)
@@ -43,7 +42,6 @@ for run in arguments.runs:
         network = source.networks[kind]
         if kind == "top-down":
             network = replace(network, padding=arguments.padding or network.padding)
-            network = replace(network, enough_zoom=arguments.zoom or network.enough_zoom)
         elif side := arguments.side:
             gmacs = round(network.gmacs * (side / network.size[0]) ** 2, 3)
             network = replace(network, size=(side, side), gmacs=gmacs)

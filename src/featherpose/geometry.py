@@ -110,6 +110,11 @@ def box_iou(a: Array, b: Array) -> Array:
     return shared / np.maximum(box_area(a)[:, None] + box_area(b) - shared, 1e-9)
 
 
+def best_iou(boxes: Array, others: Array) -> Array:
+    """Each box's highest IoU with any of the others, or 0 if there are none."""
+    return box_iou(boxes, others).max(1, initial=0)
+
+
 def oks(a: Array, b: Array, areas: Array, sigmas: Sequence[float], weights: Array) -> Array:
     """Object keypoint similarity: equation 15 of the first paper, and 4 of the second.
 

@@ -40,6 +40,6 @@ def detect_near(
     frame = geometry.frame_box((image.shape[1], image.shape[0]))
     boxes = geometry.clip_boxes(geometry.box_around(corners), frame)
     fit = geometry.box_iou(boxes, square[None])[:, 0]
-    fit *= geometry.box_iou(boxes, others).max(1, initial=0) < _SOMEBODY_ELSE
+    fit *= geometry.best_iou(boxes, others) < _SOMEBODY_ELSE
     rows = np.argsort(-fit * found.scores)[:1]
     return Detections(boxes, found.scores).take(rows[fit[rows] > 0.1])

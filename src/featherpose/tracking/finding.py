@@ -33,7 +33,7 @@ class Finder:
 
     def __init__(self, pipeline: Pipeline, min_score: float, most: int) -> None:
         self._pipeline, self._min_score, self._most = pipeline, min_score, most + 5
-        self._has_estimator = pipeline.estimator is not None
+        self.has_estimator = pipeline.estimator is not None
         self._floor = _KEEP * min_score
         self._schedule = Schedule((0, 0), [])
         self._cropped = self._cropped_before = np.empty((0, 4))
@@ -44,9 +44,9 @@ class Finder:
         """The distinct people in a frame, best first, and the detection score behind each."""
         size = _size(image)
         if size != self._schedule.size:
-            self._schedule = Schedule(size, self._pipeline.views(size, self._has_estimator * _SIDE))
+            self._schedule = Schedule(size, self._pipeline.views(size, self.has_estimator * _SIDE))
         schedule, present = self._schedule, np.array([not track.missed for track in tracks], bool)
-        if not self._has_estimator:
+        if not self.has_estimator:
             views = schedule.take(time, period, expected.boxes[present], whole=True)
             poses = self._pipeline(image, size, self._floor, self._most, views=views)
             return poses, poses.scores
@@ -62,7 +62,7 @@ class Finder:
             poses, scores_behind = self._estimate(image, carried, prior[present], expected[present])
             if len(poses) == present.sum():
                 return poses, scores_behind
-            lost = present & (_best_iou(expected.boxes, poses.boxes) < 2 * _SAME_BOX)
+            lost = present & (geometry.best_iou(expected.boxes, poses.boxes) < 2 * _SAME_BOX)
             lost &= _in_the_open(expected.boxes, present & ~lost, size)
             if len(poses) and not lost.any():
                 return poses, scores_behind
@@ -74,14 +74,14 @@ class Finder:
         known = _best_fits(found.boxes, expected.boxes)
         found = found.take(known | self._pipeline.worth_cropping(found, self._min_score))
         sure = found.boxes[found.scores >= self._min_score]
-        sought &= searched & (_best_iou(expected.boxes, sure) < _SAME_BOX)
+        sought &= searched & (geometry.best_iou(expected.boxes, sure) < _SAME_BOX)
         others = np.concatenate([sure, expected.boxes[present & ~sought]])
         for row in np.flatnonzero(sought)[:_MOST_CLOSE_UPS]:
             near = detect_near(
                 self._pipeline, image, expected[row], tracks[row].length, self._floor, others
             )
             found = _joined(found, near)
-        missed = present & (_best_iou(expected.boxes, found.boxes) < _SAME_BOX)
+        missed = present & (geometry.best_iou(expected.boxes, found.boxes) < _SAME_BOX)
         for row in np.flatnonzero(missed & searched):
             scores[row] *= _UNCONFIRMED ** (1 / self._pipeline.box_power)
             tracks[row].detection_score = scores[row]
@@ -107,7 +107,7 @@ class Finder:
 
         Little is asked of somebody who was seen before and after, with nobody to hide behind.
         """
-        if not self._has_estimator:
+        if not self.has_estimator:
             return None
         covered = any(geometry.box_intersection(expected.boxes, x.boxes).any() for x in others)
         surely_there = in_gap and not covered
@@ -157,10 +157,6 @@ def _held(boxes: Array, earlier: Array) -> Array:
     sides = np.tile(np.maximum(boxes[:, 2:] - boxes[:, :2], 1), 2)
     drift = (np.abs(boxes[:, None] - earlier) / sides[:, None]).max(2)
     return np.where(drift.min(1, keepdims=True) < _DRIFT, earlier[drift.argmin(1)], boxes)
-
-
-def _best_iou(boxes: Array, others: Array) -> Array:
-    return geometry.box_iou(boxes, others).max(1, initial=0)
 
 
 def _best_fits(boxes: Array, expected: Array) -> Array:

@@ -55,7 +55,7 @@ class Tracker:
         self._steps: deque[_Step] = deque()
         self._next_id, self._crowded = 1, False
         self._time = -math.inf
-        self.can_measure = pipeline.estimator is not None
+        self.can_measure = self._finder.has_estimator
         self.raw = replace(self._nobody, ids=np.empty(0))
         """The people of the last frame, before smoothing."""
 
