@@ -36,9 +36,12 @@ class Darknet(nn.Module):
 
 
 class TimmBackbone(nn.Module):
-    """The features of a timm model from `first_stride` to stride 32."""
+    """The features of a timm model from `first_stride` to stride 32.
 
-    def __init__(self, name: str, first_stride: int, pretrained: bool) -> None:
+    A `plain` one has ReLU for hard-swish and no squeeze-and-excitation, which are slow in INT8.
+    """
+
+    def __init__(self, name: str, first_stride: int, pretrained: bool, plain: bool = False) -> None:
         import timm
 
         super().__init__()
@@ -61,6 +64,11 @@ class TimmBackbone(nn.Module):
                 # MobileNets end on a wide 1x1 for their classifier; a neck would only undo it.
                 self.channels[-1] = last.conv.in_channels
                 self.model.blocks[-1] = nn.Identity()
+        for path, layer in list(self.model.named_modules()) if plain else ():
+            if isinstance(layer, nn.Hardswish):
+                self.model.set_submodule(path, nn.ReLU(inplace=True))
+            elif path.endswith(".se"):
+                self.model.set_submodule(path, nn.Identity())
 
     def forward(self, x: Tensor) -> list[Tensor]:
         features = self.model(x)

@@ -115,24 +115,41 @@ _DEFAULT_CROPS: dict[str, Any] = {
     "enough_zoom": 2.8,
     "scale": (0.75, 1.06),
 }
+_BUNDLED_PYRAMID = replace(
+    _BUNDLED_BDENET,
+    network="pyramid-mobile",
+    start="default",
+    rotation=25.0,
+    rotate=0.4,
+    unlabelled=0.62,
+    extra=0.1,
+)
 _ACCURATE = replace(
     _BUNDLED_BDENET,
     network="dinopose-s",
     size=(192, 256),
-    start="pretrained",
+    start="accurate",
     weight_bits=8,
     epochs=120,
     batch=128,
     optimiser="adamw",
     rate=2e-3,
-    backbone_rate=0.2,
+    backbone_rate=0.15,
     layer_decay=0.85,
     drop_path=0.1,
     erase=0.25,
     neighbour=0.3,
 )
 _TEACHER = replace(
-    _ACCURATE, network="dinopose-b", epochs=50, backbone_rate=0.1, drop_path=0.2, extra=0.33
+    _ACCURATE,
+    network="dinopose-b",
+    start="pretrained",
+    epochs=50,
+    warmup_steps=80,
+    ema=0.995,
+    backbone_rate=0.1,
+    drop_path=0.2,
+    extra=0.28,
 )
 
 _YOLO_POSE = Recipe(
@@ -195,20 +212,15 @@ RECIPES: dict[str, tuple[Recipe, ...]] = {
     ),
     "bundled-top-down": (
         replace(
-            _BUNDLED_BDENET,
-            network="pyramid-mobile",
-            switches={"depths": (1, 2, 1, 0), "transformers": 2},
-            start="default",
-            **_DEFAULT_CROPS,
-            rotation=25.0,
-            rotate=0.4,
-            rate=1.4e-3,
-            weight_decay=0.08,
-            freeze=True,
-            freeze_depthwise=False,
-            freeze_norm=True,
+            _BUNDLED_PYRAMID,
+            switches={"depths": (1, 2, 1, 0), "transformers": 2, "plain": True},
+            size=(160, 192),
+            scale=(0.68, 1.1),
+            rate=3e-3,
+            final_rate=0.3,  # `bundled-crops` goes on from here
         ),
     ),
+    "bundled-crops": (replace(_BUNDLED_PYRAMID, **_DEFAULT_CROPS, rate=1e-3, freeze_norm=True),),
     "bundled-score": (
         replace(
             _BUNDLED_BDENET,
@@ -231,13 +243,9 @@ RECIPES: dict[str, tuple[Recipe, ...]] = {
             network="ghostpose-mobile",
             start="one-stage",
             size=(288, 288),
-            early_sizes=((0.6, (224, 224)),),
             test_side=384,
             rate=3e-3,
             backbone_rate=0.6,
-            unlabelled=0.6,
-            freeze=True,
-            freeze_depthwise=False,
         ),
     ),
     "bundled-ghostpose-n": (

@@ -34,7 +34,9 @@ class Step:
         compiled: bool,
     ) -> None:
         def fast(function: Any) -> Callable[..., Any]:
-            return torch.compile(function, dynamic=False) if compiled else function
+            # Tuning each kernel takes long, and misleads on a GPU that other runs share.
+            options: dict[str, Any] = {"triton.autotune_pointwise": False}
+            return torch.compile(function, dynamic=False, options=options) if compiled else function
 
         self._tasks, self._states, self._device = tasks, states, ranks.device
         self._prepare = fast(tasks[0].prepare)
@@ -63,8 +65,10 @@ class Step:
         if size not in self._graphs:
             inputs = {key: x.to(self._device, non_blocking=cuda) for key, x in batch.items()}
             if self._recorded and self._steps[size] == _STEPS_BEFORE_RECORDING:
+                # No graph keeps anything from one step to the next, so all can share their memory.
+                pool = next((graph.pool() for graph, _ in self._graphs.values()), None)
                 self._graphs[size] = (graph := torch.cuda.CUDAGraph()), inputs
-                with torch.cuda.graph(graph, stream=torch.cuda.current_stream()):
+                with torch.cuda.graph(graph, pool, torch.cuda.current_stream()):
                     self._train(inputs, size)
             else:
                 self._train(inputs, size)
