@@ -244,6 +244,7 @@ RECIPES: dict[str, tuple[Recipe, ...]] = {
             start="one-stage",
             size=(288, 288),
             test_side=384,
+            scale=(0.5, 1.1),
             rate=3e-3,
             backbone_rate=0.6,
         ),
