@@ -23,7 +23,7 @@ _CONTAINER = {
     "flush_packets": "1",
 }
 # A fixed quantiser spares the look at each frame that rate control needs, a third of the time.
-_ENCODER = {"preset": "ultrafast", "qp": "24", "tune": "zerolatency"}
+_ENCODER = {"preset": "ultrafast", "qp": "26", "tune": "zerolatency"}
 _BT709, _BT601, _LIMITED_RANGE = 1, 6, 1
 
 

@@ -31,8 +31,8 @@ def warp(
     """Draw `image` on a canvas of `size`.
 
     Bilinear sampling aliases when it shrinks by more than two, so the part in view is first
-    reduced by averaging whole blocks of pixels. If `image` is a reduced copy of the picture that
-    `matrix` speaks of, `full_size` is that picture's size.
+    halved as often as needed, which is far quicker than averaging larger blocks. If `image` is a
+    reduced copy of the picture that `matrix` speaks of, `full_size` is that picture's size.
     """
     # In plain floats: with NumPy, these few sums would take as long as the resampling.
     (height, width), ((a, b, x), (c, d, y)) = image.shape[:2], matrix.tolist()
@@ -42,7 +42,8 @@ def warp(
         y += (c * (wider - 1) + d * (taller - 1)) / 2
         a, b, c, d = a * wider, b * taller, c * wider, d * taller
     step = max(1, min(int(1 / math.hypot(a, c) / sampling.shrink + 0.25), width, height))
-    if step > 1:
+    if halvings := step.bit_length() - 1:
+        step = 1 << halvings
         corners = [(u - x, v - y) for u in (-0.5, size[0] - 0.5) for v in (-0.5, size[1] - 0.5)]
         across = [(d * u - b * v) / (a * d - b * c) for u, v in corners]
         down = [(a * v - c * u) / (a * d - b * c) for u, v in corners]
@@ -51,8 +52,9 @@ def warp(
         rows = (min(height, math.ceil(max(down)) + 2 * step) - top) // step
         if columns <= 0 or rows <= 0:
             return np.full((size[1], size[0], 3), sampling.fill, np.uint8)
-        part = image[top : top + rows * step, left : left + columns * step]
-        image = cv2.resize(part, (columns, rows), interpolation=cv2.INTER_AREA)
+        image = image[top : top + rows * step, left : left + columns * step]
+        for _ in range(halvings):
+            image = cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
         u, v = left + (step - 1) / 2, top + (step - 1) / 2
         x, y = x + a * u + b * v, y + c * u + d * v
         a, b, c, d = a * step, b * step, c * step, d * step
