@@ -10,14 +10,15 @@ from featherpose.inference import search
 from featherpose.tracking.schedule import Schedule
 
 sides, shares = st.integers(200, 16000), st.floats(0, 1)
+tiles, easy_heights = st.sampled_from([320, 640, 1024]), st.sampled_from([0, 192])
 
 
-@given(sides, sides, st.sampled_from([320, 640, 1024]), shares, shares, shares)
-def test_everybody_lies_whole_in_the_view_that_owns_them(width, height, tile, x, y, length):
+@given(sides, sides, tiles, easy_heights, shares, shares, shares)
+def test_everybody_lies_whole_in_the_view_that_owns_them(width, height, tile, easy, x, y, length):
     size = width, height
     least, whole = search.smallest_person(size), 320 / max(size)
     finest = max(whole, search.LEAST_HEIGHT / least)
-    views = search.plan(size, whole, finest, (tile, tile), fixed=False)
+    views = search.plan(size, whole, finest, (tile, tile), False, easy)
     length = min(least + length**3 * height, *size)
     corner = np.array([x, y]) * (np.array(size) - length) - 0.5
     box = np.array([[*corner, *(corner + length)]])
@@ -35,6 +36,13 @@ def test_everybody_lies_whole_in_the_view_that_owns_them(width, height, tile, x,
 def test_a_small_picture_gets_one_look_at_the_networks_own_size(model):
     [view] = model.pipeline.views((640, 480))
     assert view.scale * 640 == pytest.approx(model.pipeline.detector.manifest.size[0])
+
+
+def test_somebody_of_middling_size_is_left_to_the_finer_scale_but_kept_by_both(model):
+    size, box = (1920, 1080), np.array([[500.0, 300, 620, 600]])
+    views = model.pipeline.views(size)
+    assert [view.owns(box)[0] for view in views] == [False, True]
+    assert all(view.keeps(box, size)[0] for view in views)
 
 
 @pytest.fixture(scope="module")

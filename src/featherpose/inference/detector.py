@@ -34,6 +34,8 @@ class BoxDetector:
     nms_iou = 0.65
     fixed = False
     """Whether the network takes only the size in its manifest."""
+    easy_height = 192
+    """Pixels of its input, up to which a person is found better the larger they are shown."""
 
     def __init__(self, manifest: NetworkManifest, skeleton: Skeleton, session: Session) -> None:
         self.manifest, self.skeleton, self.session = manifest, skeleton, session
@@ -48,7 +50,8 @@ class BoxDetector:
         whole = min(own[0] / size[0], own[1] / size[1]) if self.fixed else max(own) / max(size)
         needed = self._finds_people * search.LEAST_HEIGHT / search.smallest_person(size)
         finest = side / max(size) if side else max(whole, needed)
-        return search.plan(size, whole, finest, own if self.fixed else _TILE, self.fixed)
+        tile = own if self.fixed else _TILE
+        return search.plan(size, whole, finest, tile, self.fixed, self.easy_height)
 
     def detect(
         self, image: Array, size: Size, views: Sequence[View], min_score: float, most: int

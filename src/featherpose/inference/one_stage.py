@@ -18,6 +18,8 @@ _VOTING_IOU, _VOTING_SCORE = 0.6, 0.02
 class OneStage(BoxDetector):
     """After boxes and scores, the graph gives points, their scores, and perhaps heatmaps."""
 
+    easy_height = 0  # in a clip, each view that owns somebody must run on every frame
+
     def fits(self, shapes: list[tuple[int, ...]]) -> bool:
         return len(shapes) > 3 and shapes[2][2:] == (len(self.skeleton), 2)
 

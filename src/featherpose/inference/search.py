@@ -37,12 +37,12 @@ class View(NamedTuple):
         return (lengths >= self.least) & (lengths < self.most) & geometry.inside(middles, self.core)
 
     def keeps(self, boxes: Array, size: Size) -> Array:
-        """Which boxes are near enough to its sizes, and not cut off by the edge of a tile."""
-        lengths = geometry.box_length(boxes)
+        """Which boxes are of sizes that it can judge, and not cut off by the edge of a tile."""
+        lengths, least = geometry.box_length(boxes), min(self.least, LEAST_HEIGHT / self.scale)
         inner = np.abs(self.region - geometry.frame_box(size)) > 0.5
         room = (boxes - self.region) * [1, 1, -1, -1] * self.scale
         whole = (room[:, inner] > 2).all(1)
-        return whole & (lengths * _MARGIN >= self.least) & (lengths < self.most * _MARGIN)
+        return whole & (lengths * _MARGIN >= least) & (lengths < self.most * _MARGIN)
 
 
 def smallest_person(size: Size) -> float:
@@ -52,11 +52,14 @@ def smallest_person(size: Size) -> float:
     return max(_SHARE_OF_SIDE * min(size), LEAST_HEIGHT)
 
 
-def plan(size: Size, whole: float, finest: float, tile: Size, fixed: bool) -> list[View]:
+def plan(
+    size: Size, whole: float, finest: float, tile: Size, fixed: bool, easy_height: float = 0
+) -> list[View]:
     """Views from the scale that shows the `whole` picture down to the `finest`, coarsest first.
 
     None is larger than `tile` in the network's pixels. A network that is not `fixed` to one size
-    can take a little more of them in its one look.
+    can take a little more of them in its one look. A finer scale that needs no tiles, which would
+    have to overlap, owns everybody who is up to `easy_height` of those pixels tall.
     """
     if finest <= _STRETCH * whole:
         scales = [min(whole, finest) if fixed else finest]
@@ -65,9 +68,13 @@ def plan(size: Size, whole: float, finest: float, tile: Size, fixed: bool) -> li
         step = min(max(min(tile) / (2 * _MARGIN * LEAST_HEIGHT), 1.5), 5)
         levels = 1 + math.ceil(math.log(finest / whole, step))
         scales = np.geomspace(whole, finest, levels).tolist()
-    limits = [math.inf, *(LEAST_HEIGHT / scale for scale in scales[:-1]), 0.0]
+    untiled = min((most / max(side - 1, 1) for side, most in zip(size, tile, strict=True)))
+    between = [
+        max(LEAST_HEIGHT / coarse, easy_height / fine if fine <= untiled else 0)
+        for coarse, fine in pairwise(scales)
+    ]
     views = []
-    for scale, (most, least) in zip(scales, pairwise(limits), strict=True):
+    for scale, (most, least) in zip(scales, pairwise([math.inf, *between, 0.0]), strict=True):
         overlap = _MARGIN * most + 4 / scale
         rows, columns = (_spans(size[i], tile[i] / scale, overlap) for i in (1, 0))
         for down, across in product(rows, columns):
