@@ -110,6 +110,12 @@ def box_iou(a: Array, b: Array) -> Array:
     return shared / np.maximum(box_area(a)[:, None] + box_area(b) - shared, 1e-9)
 
 
+def covered_share(boxes: Array, others: Array, counted: Array | bool = True) -> Array:
+    """The most of each box that one of the others covers, among the (N, M) pairs `counted`."""
+    shared = (box_intersection(boxes, others) * counted).max(1, initial=0)
+    return shared / np.maximum(box_area(boxes), 1e-9)
+
+
 def best_iou(boxes: Array, others: Array) -> Array:
     """Each box's highest IoU with any of the others, or 0 if there are none."""
     return box_iou(boxes, others).max(1, initial=0)

@@ -12,6 +12,7 @@ from featherpose.inference.pipeline import Pipeline
 from featherpose.inference.protocols import Detections
 from featherpose.tracking import appearance
 from featherpose.tracking.clip import track_clip
+from featherpose.tracking.motion import Motion
 from featherpose.tracking.pace import Pace
 from featherpose.tracking.reach import with_room_for_limbs
 from featherpose.tracking.smoothing import OneEuro
@@ -131,6 +132,25 @@ def test_a_newcomer_is_found_within_half_a_second(fps):
 
 def test_the_detector_runs_only_at_intervals():
     assert play(lambda t: [100 + 40 * t], 3).searches <= 9
+
+
+def test_an_empty_scene_is_searched_only_at_intervals_until_somebody_comes():
+    run = play(lambda t: [100 if t > 2.1 else None], 3)
+    assert run.searches <= 10
+    assert run.first[0][1] == pytest.approx(2.1, abs=0.04)
+
+
+def test_motion_is_seen_in_a_small_figure_and_a_slow_change_but_not_in_noise():
+    rng, motion = np.random.default_rng(0), Motion()
+
+    def frame(level=100):
+        return rng.normal(level, 4, (360, 640, 3)).astype(np.uint8)
+
+    assert [motion.seen_in(frame()) for _ in range(4)] == [True, False, False, False]
+    assert any(motion.seen_in(frame(level)) for level in range(100, 116, 3))
+    motion.seen_in(image := frame())
+    image[200:240, 300:312] -= 40
+    assert motion.seen_in(image)
 
 
 def test_a_newcomer_does_not_push_out_a_known_person():

@@ -28,8 +28,8 @@ def unless_covered(colours: Array, boxes: Array) -> Array:
     """NaN for whoever stands behind somebody else, whose colours they would take on."""
     feet, heights = boxes[:, 3], boxes[:, 3] - boxes[:, 1]
     in_front = (feet > (feet - _LEVEL * heights)[:, None]) & ~np.eye(len(boxes), dtype=bool)
-    shared = (geometry.box_intersection(boxes, boxes) * in_front).max(1, initial=0)
-    return np.where((shared > _COVERED * geometry.box_area(boxes))[:, None, None], np.nan, colours)
+    covered = geometry.covered_share(boxes, boxes, in_front) > _COVERED
+    return np.where(covered[:, None, None], np.nan, colours)
 
 
 def remember(known: Array, seen: Array, seconds: float) -> Array:

@@ -12,6 +12,7 @@ from featherpose.inference.protocols import Detections
 from featherpose.inference.scoring import SAME_PERSON, oks_nms, pairwise_oks
 from featherpose.poses import Poses
 from featherpose.tracking.close_up import detect_near
+from featherpose.tracking.motion import Motion
 from featherpose.tracking.reach import with_room_for_limbs
 from featherpose.tracking.schedule import Schedule
 from featherpose.tracking.track import Track, carried_boxes, grown
@@ -24,6 +25,7 @@ _IN_A_GAP = 0.4  # and down to this share, if they were seen before and after
 _UNCONFIRMED = 0.5  # what is left of a person's score after a search that finds no box
 _SAME_BOX = 0.4  # the IoU from which a box is taken for a known person's
 _KNOWN_BOX = 0.3  # and from which a weak one may be
+_HIDDEN = 0.75  # of a box that somebody else's covers, past which a second look seldom finds them
 _DRIFT = 0.04  # of its side, by which a box's edge may move before the crop follows
 _PRIOR_SECONDS = 0.3  # how fast the last frame's points lose their say
 
@@ -35,7 +37,7 @@ class Finder:
         self._pipeline, self._min_score, self._most = pipeline, min_score, most + 5
         self.has_estimator = pipeline.estimator is not None
         self._floor = _KEEP * min_score
-        self._schedule = Schedule((0, 0), [])
+        self._schedule, self._motion = Schedule((0, 0), []), Motion()
         self._cropped = self._cropped_before = np.empty((0, 4))
 
     def find(
@@ -46,8 +48,12 @@ class Finder:
         if size != self._schedule.size:
             self._schedule = Schedule(size, self._pipeline.views(size, self.has_estimator * _SIDE))
         schedule, present = self._schedule, np.array([not track.missed for track in tracks], bool)
+        arriving = not present.any() and self._motion.seen_in(image)
         if not self.has_estimator:
-            views = schedule.take(time, period, expected.boxes[present], whole=True)
+            whole = arriving or bool(present.any())
+            views = schedule.take(time, period, expected.boxes[present], whole=whole)
+            if not views:
+                return expected[:0], np.empty(0)
             poses = self._pipeline(image, size, self._floor, self._most, views=views)
             return poses, poses.scores
         prior = _faded(expected, period)
@@ -56,10 +62,12 @@ class Finder:
         sought &= np.array([time - track.seen <= _SOUGHT_SECONDS for track in tracks], bool)
         scores = np.array([track.detection_score for track in tracks])
         missing = expected.boxes[sought & ~present]
-        views = schedule.take(time, period, missing=missing, whole=not present.any())
+        views = schedule.take(time, period, missing=missing, whole=arriving)
         if not views:
             carried = Detections(expected.boxes, scores).take(present)
-            poses, scores_behind = self._estimate(image, carried, prior[present], expected[present])
+            poses, scores_behind = self._estimate(
+                image, carried, prior[present], expected[present], self._floor
+            )
             if len(poses) == present.sum():
                 return poses, scores_behind
             lost = present & (geometry.best_iou(expected.boxes, poses.boxes) < 2 * _SAME_BOX)
@@ -89,7 +97,7 @@ class Finder:
         theirs = _prior_for(found, prior[present])
         found = Detections(grown(found.boxes, theirs), found.scores)
         prior = Poses.join([prior[missed], theirs])
-        return self._estimate(image, _joined(carried, found), prior, expected[missed])
+        return self._estimate(image, _joined(carried, found), prior, expected[missed], self._floor)
 
     def measure(self, image: Array, expected: Poses) -> Poses:
         boxes = Detections(expected.boxes, np.ones(len(expected)))
@@ -109,24 +117,22 @@ class Finder:
         """
         if not self.has_estimator:
             return None
-        covered = any(geometry.box_intersection(expected.boxes, x.boxes).any() for x in others)
+        rest = Poses.join([expected[:0], *others])
+        covered = geometry.covered_share(expected.boxes, rest.boxes)[0]
+        if covered > _HIDDEN:
+            return None
         surely_there = in_gap and not covered
         box = Detections(expected.boxes, np.array([1.0 if surely_there else detection_score]))
         floor = _IN_A_GAP * self._min_score if surely_there else self._min_score
         pose, _ = self._estimate(image, box, _faded(expected, _PRIOR_SECONDS), expected, floor)
         if not len(pose):
             return None
-        if others and pairwise_oks(pose, Poses.join(others)).max() > SAME_PERSON / 2:
+        if others and pairwise_oks(pose, rest).max() > SAME_PERSON / 2:
             return None
         return pose if geometry.box_iou(pose.boxes, expected.boxes)[0, 0] > _SAME_BOX else None
 
     def _estimate(
-        self,
-        image: Array,
-        detections: Detections,
-        prior: Poses,
-        carried: Poses,
-        floor: float | None = None,
+        self, image: Array, detections: Detections, prior: Poses, carried: Poses, floor: float
     ) -> tuple[Poses, Array]:
         """Place joints in one batch. The first boxes are those `carried` from the last frame."""
         crops = _held(with_room_for_limbs(detections.boxes, prior), self._cropped_before)
@@ -136,7 +142,7 @@ class Finder:
         boxes = detections.boxes.copy()
         boxes[: len(carried)] = carried_boxes(carried, poses[: len(carried)])
         poses = replace(poses, boxes=geometry.clip_boxes(boxes, geometry.frame_box(_size(image))))
-        order = oks_nms(poses, self._floor if floor is None else floor)
+        order = oks_nms(poses, floor)
         return poses[order], detections.scores[order]
 
 
@@ -171,10 +177,9 @@ def _joined(*parts: Detections) -> Detections:
 
 def _in_the_open(boxes: Array, present: Array, size: Size) -> Array:
     """Which boxes have not left the picture, nor gone behind somebody who is present."""
-    areas = geometry.box_area(boxes)
-    covered = geometry.box_intersection(boxes, boxes) * present * ~np.eye(len(boxes), dtype=bool)
-    within = geometry.box_area(geometry.clip_boxes(boxes, geometry.frame_box(size)))
-    return (within > 0.7 * areas) & (covered.max(1, initial=0) < 0.5 * areas)
+    covered = geometry.covered_share(boxes, boxes, present & ~np.eye(len(boxes), dtype=bool))
+    within = geometry.covered_share(boxes, geometry.frame_box(size)[None])
+    return (within > 0.7) & (covered < 0.5)
 
 
 def _prior_for(found: Detections, prior: Poses) -> Poses:
