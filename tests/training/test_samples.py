@@ -364,11 +364,12 @@ def test_score_only_trains_the_score_and_nothing_else():
     assert not network.backbone.training
 
 
-def test_a_plain_backbone_has_no_gates_and_no_hard_swish_and_keeps_all_other_weights():
-    full, plain = (create("pyramid-mobile", plain=x) for x in (False, True))
-    kinds = [{type(layer).__name__ for layer in network.modules()} for network in (full, plain)]
-    assert {"Hardswish", "SqueezeExcite"} <= kinds[0] - kinds[1]
-    assert plain.state_dict().keys() == {name for name in full.state_dict() if ".se." not in name}
+@pytest.mark.parametrize("name", ["pyramid-mobile", "ghostpose-mobile"])
+def test_a_backbone_can_give_up_hard_swish_and_keep_its_weights(name):
+    before, after = (create(name, hard_swish=x) for x in (True, False))
+    for network, expected in ((before, True), (after, False)):
+        assert any(type(x) is torch.nn.Hardswish for x in network.backbone.modules()) == expected
+    after.load_state_dict(before.state_dict())
 
 
 def test_a_deepened_network_starts_as_its_source():
@@ -388,7 +389,6 @@ def test_a_deepened_network_starts_as_its_source():
     ("changes", "message"),
     [
         ({"widths": [64, 48, 32, 16]}, "keeps its model"),
-        ({"plain": False}, "keeps its model"),
         ({"start": "bdenet-n", "depths": [1, 1, 1, 1]}, "depths"),
     ],
 )

@@ -38,10 +38,12 @@ class Darknet(nn.Module):
 class TimmBackbone(nn.Module):
     """The features of a timm model from `first_stride` to stride 32.
 
-    A `plain` one has ReLU for hard-swish and no squeeze-and-excitation, which are slow in INT8.
+    Without `hard_swish`, which is slow in INT8, it has ReLU in its place.
     """
 
-    def __init__(self, name: str, first_stride: int, pretrained: bool, plain: bool = False) -> None:
+    def __init__(
+        self, name: str, first_stride: int, pretrained: bool, hard_swish: bool = True
+    ) -> None:
         import timm
 
         super().__init__()
@@ -64,11 +66,9 @@ class TimmBackbone(nn.Module):
                 # MobileNets end on a wide 1x1 for their classifier; a neck would only undo it.
                 self.channels[-1] = last.conv.in_channels
                 self.model.blocks[-1] = nn.Identity()
-        for path, layer in list(self.model.named_modules()) if plain else ():
-            if isinstance(layer, nn.Hardswish):
+        for path, layer in list(self.model.named_modules()):
+            if isinstance(layer, nn.Hardswish) and not hard_swish:
                 self.model.set_submodule(path, nn.ReLU(inplace=True))
-            elif path.endswith(".se"):
-                self.model.set_submodule(path, nn.Identity())
 
     def forward(self, x: Tensor) -> list[Tensor]:
         features = self.model(x)

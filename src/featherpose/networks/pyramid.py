@@ -17,7 +17,7 @@ class PyramidConfig:
     stride: ClassVar[Literal[32]] = 32
 
     backbone: str = "mobilenetv3_large_100.ra_in1k"
-    plain: bool = False  # ReLU for the backbone's hard-swish, and no squeeze-and-excitation
+    hard_swish: bool = True  # whether the backbone keeps any that it has, or takes ReLU
     widths: tuple[int, int, int, int] = (128, 96, 48, 32)  # leaving strides 32, 16, 8 and 4
     depths: tuple[int, int, int, int] = (0, 0, 0, 0)  # residual blocks at those strides
     transformers: int = 0  # blocks of self-attention at stride 32
@@ -67,7 +67,7 @@ class Pyramid(nn.Module):
 
     def __init__(self, config: PyramidConfig, keypoints: int, pretrained: bool) -> None:
         super().__init__()
-        self.backbone = TimmBackbone(config.backbone, 4, pretrained, config.plain)
+        self.backbone = TimmBackbone(config.backbone, 4, pretrained, config.hard_swish)
         coarsest, *finer = reversed(self.backbone.channels)
         self.top = Conv(coarsest, config.widths[0], act=nn.ReLU)
         self.attention: nn.Module = nn.Identity()

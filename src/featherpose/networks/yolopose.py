@@ -31,6 +31,7 @@ class YoloPoseConfig:
     node: Literal["csp", "conv"] = "csp"  # what follows each join in the neck
     activation: Literal["silu", "relu"] = "silu"
     backbone: str | None = None  # a timm name
+    hard_swish: bool = True  # whether that backbone keeps any that it has, or takes ReLU
     neck_widths: tuple[int, int, int] | None = None  # over a timm backbone, in place of `width`'s
 
     @property
@@ -78,7 +79,7 @@ class YoloPose(nn.Module):
             return CSPBlock(inputs, outputs, depths[0], expansion, False, act)
 
         self.backbone = (
-            TimmBackbone(config.backbone, 8, pretrained)
+            TimmBackbone(config.backbone, 8, pretrained, config.hard_swish)
             if config.backbone
             else Darknet(widths, depths, expansion, act)
         )

@@ -213,7 +213,7 @@ RECIPES: dict[str, tuple[Recipe, ...]] = {
     "bundled-top-down": (
         replace(
             _BUNDLED_PYRAMID,
-            switches={"depths": (1, 2, 1, 0), "transformers": 2, "plain": True},
+            switches={"depths": (1, 2, 1, 0), "transformers": 2, "hard_swish": False},
             size=(160, 192),
             scale=(0.68, 1.1),
             rate=3e-3,
@@ -241,6 +241,7 @@ RECIPES: dict[str, tuple[Recipe, ...]] = {
         replace(
             _BUNDLED_GHOSTPOSE,
             network="ghostpose-mobile",
+            switches={"hard_swish": False},
             start="one-stage",
             size=(288, 288),
             test_side=384,

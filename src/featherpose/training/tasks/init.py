@@ -103,11 +103,10 @@ def _adapted(recipe: Recipe, data: Dataset, other_network: bool) -> Recipe:
         recipe = replace(recipe, tumble=1.0)
     if recipe.start not in FRESH:
         manifest, network, _ = source(recipe)
-        changed = {key for key, x in recipe.switches.items() if (key, x) != ("plain", True)}
-        if changed - parts.ADDABLE.keys() or other_network:
+        if recipe.switches.keys() - {*parts.ADDABLE, "hard_swish"} or other_network:
             raise FeatherposeError(
                 "Fine-tuning keeps its model's network and switches, except for `depths`, "
-                "`transformers` and `plain=true`. For others, choose a --recipe that starts afresh."
+                "`transformers` and `hard_swish`. For others, choose a --recipe that starts afresh."
             )
         recipe = with_source_architecture(recipe)
         if recipe.start not in bundled_names():
