@@ -3,18 +3,16 @@
 from collections.abc import Mapping
 from dataclasses import fields, replace
 from types import NoneType, UnionType
-from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from featherpose.errors import FeatherposeError, unknown
-
-Options = TypeVar("Options")
 
 
 def field_names(settings: Any) -> list[str]:
     return [field.name for field in fields(settings)]
 
 
-def override(settings: Options, changes: Mapping[str, Any], what: str) -> Options:
+def override[Options](settings: Options, changes: Mapping[str, Any], what: str) -> Options:
     """A copy of a dataclass with `changes`, whose values may come from JSON or YAML."""
     hints = get_type_hints(type(settings))
     checked = {}

@@ -5,12 +5,8 @@ from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import ContextVar
-from typing import TypeVar
 
 import cv2
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 helpers_idle = ContextVar("helpers_idle", default=False)
 """True for work that `shared_out` runs alone, and which may therefore use its helpers' cores."""
@@ -21,9 +17,9 @@ def keep_opencv_to_one_thread() -> None:
     cv2.setNumThreads(0)
 
 
-def in_order(
+def in_order[Item, Result](
     work: Callable[[Item], Result], items: Iterable[Item], threads: int, ahead: int
-) -> Generator[Result, None, None]:
+) -> Generator[Result]:
     """A lazy `map` that takes up to `ahead` items early. An error comes in its item's turn."""
     pending, remaining = deque[Future[Result]](), iter(items)
     with ThreadPoolExecutor(threads) as pool:
@@ -46,7 +42,7 @@ def in_order(
                 future.cancel()
 
 
-def shared_out(
+def shared_out[Item, Result](
     work: Callable[[Item], Result], items: Sequence[Item], helpers: ThreadPoolExecutor | None
 ) -> list[Result]:
     """A `map` in which the caller does whatever the helpers have not begun.

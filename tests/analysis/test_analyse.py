@@ -103,23 +103,33 @@ def test_damaged_results_are_analysed_as_far_as_they_go(cli, two):
     assert len(pd.read_csv("featherpose-out/two.repetitions.csv")) == 2
 
 
-def test_opensim_reads_the_markers_and_the_angles(tmp_path):
-    opensim = pytest.importorskip("opensim")
-    opensim.Logger.removeFileSink()
+def test_the_markers_and_the_angles_have_opensims_layout(tmp_path):
     points = SQUATS.copy()
     points[100:130] = np.nan
     results = store(tmp_path / "a.jsonl", TIMES, points, skeleton=FEET)
     featherpose.analyse(results, tmp_path, height=2.0)
-    markers = opensim.TimeSeriesTableVec3(str(tmp_path / "a.person-1.trc"))
-    assert (markers.getNumRows(), markers.getTableMetaDataAsString("Units")) == (240, "m")
-    hip, ankle = (markers.getDependentColumn(x)[0].to_numpy() for x in ("left_hip", "left_ankle"))
-    np.testing.assert_allclose(hip - ankle, [0, 0.982, 0], atol=0.01)
-    assert np.isnan(markers.getDependentColumn("left_big_toe")[110][0])
-    assert opensim.MarkerData(str(tmp_path / "a.person-1.trc")).getNumMarkers() == 21
-    angles = opensim.TimeSeriesTable(str(tmp_path / "a.person-1.mot"))
+    trc, mot = (tmp_path / f"a.person-1.{suffix}" for suffix in ("trc", "mot"))
+    kind, keys, values, names, axes, gap = (x.split("\t") for x in trc.read_text().split("\n")[:6])
+    about = dict(zip(keys, values, strict=True))
+    assert (kind[:3], axes[:5]) == (["PathFileType", "4", "(X/Y/Z)"], ["", "", "X1", "Y1", "Z1"])
+    assert (about["NumFrames"], about["NumMarkers"], about["Units"], gap) == (
+        "240",
+        "21",
+        "m",
+        [""],
+    )
+    table = np.loadtxt(trc, skiprows=6)
+    markers = {name: table[:, i : i + 3] for i, name in enumerate(names)}
+    assert table.shape == (240, 2 + 3 * 21)
+    np.testing.assert_allclose(
+        (markers["left_hip"] - markers["left_ankle"])[0], [0, 0.982, 0], atol=0.01
+    )
+    assert np.isnan(markers["left_big_toe"][110, 0])
+    angles = pd.read_csv(mot, sep="\t", skiprows=6)
+    header = ["version=1", "nRows=240", f"nColumns={angles.shape[1]}", "inDegrees=yes", "endheader"]
+    assert mot.read_text().splitlines()[1:6] == header
     truth = np.where(np.isnan(points[:, 0, 0]), np.nan, 110 * pulses(TIMES, [0.5, 3, 5.5]))
-    np.testing.assert_allclose(angles.getDependentColumn("knee_angle_l").to_numpy(), truth, atol=2)
-    assert opensim.Storage(str(tmp_path / "a.person-1.mot")).isInDegrees()
+    np.testing.assert_allclose(angles["knee_angle_l"], truth, atol=2)
 
 
 @pytest.fixture(scope="module")

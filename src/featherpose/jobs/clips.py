@@ -10,7 +10,6 @@ from dataclasses import replace
 from importlib import import_module
 from itertools import chain, repeat, takewhile
 from pathlib import Path
-from typing import TypeVar
 
 from featherpose.errors import FeatherposeError, counted, require_extra
 from featherpose.files import write_json
@@ -27,8 +26,6 @@ from featherpose.poses import Frame
 from featherpose.progress import progress_bar
 from featherpose.threads import in_order
 from featherpose.tracking.clip import track_clip
-
-Value = TypeVar("Value")
 
 _QUEUE = 2  # frames between two threads, to even out their bursts
 
@@ -122,7 +119,7 @@ def predict_clip(model: Model, settings: Settings, item: Item, show: bool, watch
     return f"{counted(count, 'frame')}, {counted(len(ids), 'track')}"
 
 
-def _ahead(values: Iterator[Value], early: bool) -> Generator[Value, None, None]:
+def _ahead[Value](values: Iterator[Value], early: bool) -> Generator[Value]:
     """Fetch the next few values while the caller works on this one, if `early`."""
     if not early:
         yield from values

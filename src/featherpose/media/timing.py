@@ -3,12 +3,11 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal, TypeVar
+from typing import Literal
 
 from featherpose.errors import FeatherposeError, check_number
 
-Picture = TypeVar("Picture")
-Timed = Iterator[tuple[int, float, Picture]]
+type Timed[Picture] = Iterator[tuple[int, float, Picture]]
 """Each frame's index, seconds and picture."""
 
 DEFAULT_FPS = 30.0
@@ -66,7 +65,7 @@ class Span:
     def is_late(self, time: float) -> bool:
         return time >= self.end - _ROUNDING
 
-    def of(self, frames: Timed[Picture], name: object) -> Timed[Picture]:
+    def of[Picture](self, frames: Timed[Picture], name: object) -> Timed[Picture]:
         time, given = None, False
         for index, time, picture in frames:
             if self.is_late(time):

@@ -12,7 +12,7 @@ _NOISE = 10  # levels of a cell
 
 class Motion:
     def __init__(self) -> None:
-        self._cells = np.empty(0, np.uint8)
+        self._cells: Array = np.empty(0, np.uint8)
 
     def seen_in(self, image: Array) -> bool:
         """Whether it differs from the last picture that did, so that a slow change adds up."""

@@ -1,13 +1,11 @@
 """Everything that decides how one network learns."""
 
 from dataclasses import dataclass, field, fields
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from featherpose.geometry import Size
 from featherpose.inference.manifest import CROP_PADDING, KINDS
 from featherpose.networks.catalogue import Config, configure
-
-Value = TypeVar("Value")
 
 FRESH = ("nothing", "imagenet", "pretrained")
 """Starts that are no model: from scratch, or from the backbone's own pretrained weights."""
@@ -16,7 +14,7 @@ _TOP_DOWN, _ONE_STAGE, _WHOLE_PICTURE = ("top-down",), ("one-stage",), ("detecto
 _WITH_POINTS = ("one-stage", "top-down")
 
 
-def _only(kinds: tuple[str, ...], default: Value) -> Value:
+def _only[Value](kinds: tuple[str, ...], default: Value) -> Value:
     return field(default=default, metadata={"kinds": kinds})
 
 

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Generic, TypeVar
 
 import numpy as np
 from numpy.random import Generator
@@ -15,10 +14,9 @@ from featherpose.training.data import colour
 from featherpose.training.data.image_cache import ImageCache
 
 Batch = dict[str, Tensor]
-Item = TypeVar("Item")
 
 
-class TrainingSet(ABC, Generic[Item]):
+class TrainingSet[Item](ABC):
     """An epoch holds each item of the fully labelled pictures once, less those that give way to
     items of the extra datasets and of the model-labelled photos.
 

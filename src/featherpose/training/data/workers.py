@@ -1,6 +1,7 @@
 """Spreading work over processes, with large arrays coming back through shared memory."""
 
 import gc
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -39,5 +40,7 @@ def parallel_map(
         num_workers=workers,
         collate_fn=_unchanged,
         worker_init_fn=_one_thread,
+        # Only forked workers share the decoded pictures.
+        multiprocessing_context="fork" if sys.platform == "linux" else None,
     )
     return iter(loader)

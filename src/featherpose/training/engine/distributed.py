@@ -5,15 +5,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import TypeVar
 
 import torch
 from torch import distributed
 
 from featherpose.errors import FeatherposeError, unknown
 from featherpose.inference.runtime import available_cores
-
-Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
@@ -27,7 +24,7 @@ class Ranks:
         """Only the first rank writes files and messages."""
         return self.index == 0
 
-    def agree(self, value: Value) -> Value:
+    def agree[Value](self, value: Value) -> Value:
         """The first rank's value, on every rank."""
         values = [value]
         if self.count > 1:
