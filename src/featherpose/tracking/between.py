@@ -11,7 +11,7 @@ from featherpose.media.warp import grid_pixels
 from featherpose.poses import KEYPOINT_THRESHOLD, Frame, Poses
 from featherpose.tracking.track import displacement
 
-_MOST_MOVE = 0.1  # body lengths, by any point, that a straight line may bridge
+_MOST_MOVE = 0.15  # body lengths, by any point, that a straight line may bridge
 _GRID = np.linspace(0.05, 0.95, 16)
 _NOISE = 1.5  # levels of a pixel
 

@@ -13,13 +13,13 @@ from featherpose.inference.scoring import SAME_PERSON, oks_nms, pairwise_oks
 from featherpose.poses import Poses
 from featherpose.tracking.close_up import detect_near
 from featherpose.tracking.motion import Motion
+from featherpose.tracking.pace import CROWD
 from featherpose.tracking.reach import with_room_for_limbs
 from featherpose.tracking.schedule import Schedule
 from featherpose.tracking.track import Track, carried_boxes, grown
 
 _SOUGHT_SECONDS = 0.7  # for how long somebody who is missing in the open is sought
 _SIDE = 448  # the least for a search. It is seldom made, so it can be finer than a picture's
-_MOST_CLOSE_UPS = 2  # in one frame
 _KEEP = 0.6  # a known person is kept down to this share of the score that a new one needs
 _IN_A_GAP = 0.4  # and down to this share, if they were seen before and after
 _UNCONFIRMED = 0.5  # what is left of a person's score after a search that finds no box
@@ -62,7 +62,8 @@ class Finder:
         sought &= np.array([time - track.seen <= _SOUGHT_SECONDS for track in tracks], bool)
         scores = np.array([track.detection_score for track in tracks])
         missing = expected.boxes[sought & ~present]
-        views = schedule.take(time, period, missing=missing, whole=arriving)
+        crowd = bool(present.sum() >= CROWD)
+        views = schedule.take(time, period, missing=missing, crowd=crowd, whole=arriving)
         if not views:
             carried = Detections(expected.boxes, scores).take(present)
             poses, scores_behind = self._estimate(
@@ -84,7 +85,8 @@ class Finder:
         sure = found.boxes[found.scores >= self._min_score]
         sought &= searched & (geometry.best_iou(expected.boxes, sure) < _SAME_BOX)
         others = np.concatenate([sure, expected.boxes[present & ~sought]])
-        for row in np.flatnonzero(sought)[:_MOST_CLOSE_UPS]:
+        if sought.any():  # one close-up a frame, or a crowd would take many
+            row = int(sought.argmax())
             near = detect_near(
                 self._pipeline, image, expected[row], tracks[row].length, self._floor, others
             )

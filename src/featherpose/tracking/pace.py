@@ -8,7 +8,9 @@ from featherpose.inference.orientation import Orientation
 from featherpose.poses import Poses
 from featherpose.tracking.between import limb_moves
 
-_CROWD = 4
+CROWD = 4
+"""People from whom a scene is a crowd."""
+
 _CALM_SPEEDS = 0.6, 1.3  # body lengths a second: up to a slow walk, and in a crowd up to a run
 _CALM_SECONDS = 0.2
 
@@ -36,7 +38,7 @@ def _hurried(moves: list[Move], period: float) -> bool:
     lengths = np.sort(limb_moves(before, after), 1)[:, -2:].min(1)
     # Over a short period, the network's own jitter would look fast.
     speeds = lengths / max(period, 0.05)
-    if len(moves) >= _CROWD:
+    if len(moves) >= CROWD:
         return bool(np.median(speeds) > _CALM_SPEEDS[1])
     # The network reads lying people worst, and their joints are held from frame to frame.
     turns = Orientation(after.skeleton).quarter_turns(after.keypoints, after.keypoint_scores)

@@ -10,7 +10,8 @@ from featherpose.inference.search import View
 SEARCH_SECONDS = 0.4
 """The longest detection interval, and so the longest that a newcomer waits."""
 
-_URGENT_SECONDS = 0.1  # the interval where somebody is missing
+# The interval where somebody is missing: among a few, and in a crowd, where one usually is.
+_URGENT_SECONDS = 0.1, 0.2
 _NOBODY = np.empty((0, 4))
 
 
@@ -28,13 +29,14 @@ class Schedule:
         wanted: Array = _NOBODY,
         *,
         missing: Array = _NOBODY,
+        crowd: bool = False,
         whole: bool = False,
     ) -> list[View]:
         """The views that are due, those that own a `wanted` box, and perhaps the `whole`."""
         chosen, due = {0} if whole else set(), []
         for i, (view, searched) in enumerate(zip(self._views, self._searched, strict=True)):
             wait = time - searched + period - 1e-3  # if it were left until the next frame
-            boxes = np.concatenate([wanted, missing]) if wait > _URGENT_SECONDS else wanted
+            boxes = np.concatenate([wanted, missing]) if wait > _URGENT_SECONDS[crowd] else wanted
             if searched == -math.inf or (len(boxes) and view.owns(boxes).any()):
                 chosen.add(i)
             elif wait > SEARCH_SECONDS:
