@@ -86,9 +86,9 @@ class Finder:
         sought &= searched & (geometry.best_iou(expected.boxes, sure) < _SAME_BOX)
         others = np.concatenate([sure, expected.boxes[present & ~sought]])
         if sought.any():  # one close-up a frame, or a crowd would take many
-            row = int(sought.argmax())
+            who = int(sought.argmax())
             near = detect_near(
-                self._pipeline, image, expected[row], tracks[row].length, self._floor, others
+                self._pipeline, image, expected[who], tracks[who].length, self._floor, others
             )
             found = _joined(found, near)
         missed = present & (geometry.best_iou(expected.boxes, found.boxes) < _SAME_BOX)
