@@ -251,7 +251,7 @@ def test_a_missing_backend_is_an_error(monkeypatch):
 
 @pytest.mark.parametrize(
     ("name", "ap"),
-    [("default", 51.5), ("one-stage", 31.1), ("bdenet-n", 37.9), ("ghostpose-n", 18.8)],
+    [("default", 51.5), ("one-stage", 31.1), ("bdenet-n", 37.9), ("ghostpose-n", 20.8)],
 )
 def test_each_bundled_model_keeps_its_accuracy(data, name, ap):
     scores = featherpose.evaluate(data / "coco-mini", name)
