@@ -61,11 +61,11 @@ def _check_pictures(splits: Splits) -> None:
         )
         return
 
+    decoded = len(pictures) <= DECODED_PICTURES
+
     def inspect(picture: Picture) -> geometry.Size | FeatherposeError:
         try:
-            if len(pictures) > DECODED_PICTURES:
-                return picture_size(picture.path)
-            return read_reduced(picture.path, 64)[1]
+            return read_reduced(picture.path, 64)[1] if decoded else picture_size(picture.path)
         except FeatherposeError as error:
             return error
 
@@ -73,9 +73,9 @@ def _check_pictures(splits: Splits) -> None:
         ThreadPoolExecutor(available_cores()) as pool,
         progress_bar("checking", len(pictures)) as show,
     ):
-        for done, (picture, size) in enumerate(
-            zip(pictures, pool.map(inspect, pictures), strict=True)
-        ):
+        # Headers are read under one lock, so threads would only wait for each other.
+        sizes = (pool.map if decoded else map)(inspect, pictures)
+        for done, (picture, size) in enumerate(zip(pictures, sizes, strict=True)):
             show(done, f"{done:,} pictures")
             if isinstance(size, FeatherposeError):
                 splits.faults.failed(size)

@@ -1,5 +1,6 @@
 """The values of label and results files, however they were saved, and their words in messages."""
 
+import math
 import reprlib
 from contextlib import suppress
 from typing import Any
@@ -44,11 +45,11 @@ def numbers(value: Any, key: str) -> Array:
 
 def corners(bbox: Any) -> Array:
     """COCO's x, y, width and height, as x1 y1 x2 y2."""
-    box = numbers(bbox, "bbox")
-    if box.shape != (4,) or not np.isfinite(box).all() or box[2:].min() < 0:
+    box = numbers(bbox, "bbox").tolist()
+    if len(box) != 4 or math.isnan(sum(box)) or min(box[2:]) < 0:
         raise ValueError(f"the bbox {reprlib.repr(bbox)} is not x, y, width and height")
-    box[2:] += box[:2]
-    return box
+    x, y, width, height = box
+    return np.array([x, y, x + width, y + height])
 
 
 def describe(error: Exception) -> str:
