@@ -176,6 +176,10 @@ def load(
     `backend` is "onnxruntime", "onnxruntime-float", "cuda" or "openvino". By default it is the one
     that the model's files are made for. Only the first runs the default model in INT8.
     """
+    return Model(*find_model(model, threads, backend))
+
+
+def find_model(model: PathLike, threads: int | None, backend: str | None) -> tuple[Path, Runtime]:
     threads = default_threads() if threads is None else check_count("threads", threads)
     with naming(path := check_path("model", model)):
         is_export = path.suffix.lower() == ".onnx" and path.is_file()
@@ -185,7 +189,7 @@ def load(
         if backend not in (None, "openvino"):
             raise FeatherposeError(f"{model}: an OpenVINO export runs only on backend 'openvino'")
         backend = "openvino"
-    return Model(path, Runtime(backend or "onnxruntime", threads))
+    return path, Runtime(backend or "onnxruntime", threads)
 
 
 def _open(path: Path, runtime: Runtime) -> tuple[Pipeline, list[Path]]:

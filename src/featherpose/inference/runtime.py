@@ -51,6 +51,7 @@ class Runtime(NamedTuple):
     threads: int = 1
     streams: bool = False
     rough: bool = False  # OpenVINO may compute in bfloat16, which moves points a little
+    spinning: bool = True  # of idle threads: 3% faster, but only if nothing else needs their cores
 
     def file(self, network: NetworkManifest) -> str:
         return (self.backend == "onnxruntime" and network.int8_file) or network.file
@@ -108,7 +109,9 @@ class Runtime(NamedTuple):
         if self.backend == "openvino":
             return _openvino(path, self)
         threads = 1 if self.streams else self.threads
-        session = onnxruntime_session(path, self.backend == "cuda", threads, few_shapes=few_shapes)
+        session = onnxruntime_session(
+            path, self.backend == "cuda", threads, few_shapes=few_shapes, spinning=self.spinning
+        )
         names = [given.name for given in session.get_inputs()]
         return lambda images: session.run(None, dict.fromkeys(names, images))
 
@@ -121,7 +124,12 @@ def _damaged(path: Path) -> FeatherposeError:
 
 
 def onnxruntime_session(
-    path: Path, cuda: bool, threads: int, optimised: bool = True, few_shapes: bool = False
+    path: Path,
+    cuda: bool,
+    threads: int,
+    optimised: bool = True,
+    few_shapes: bool = False,
+    spinning: bool = True,
 ) -> Any:
     import onnxruntime
 
@@ -143,6 +151,7 @@ def onnxruntime_session(
     options.enable_mem_pattern = few_shapes
     # Otherwise one network's idle threads spin on the cores that the other network needs.
     options.add_session_config_entry("session.force_spinning_stop", "1")
+    options.add_session_config_entry("session.intra_op.allow_spinning", str(int(spinning)))
     try:
         session = onnxruntime.InferenceSession(str(path), options, [provider], enable_fallback=0)
     except Exception as error:  # its errors share no base class

@@ -25,7 +25,7 @@ from featherpose.jobs.workers import (
 )
 from featherpose.media.sources import is_live
 from featherpose.media.timing import Span, check_fps
-from featherpose.model import Model, check_size, load
+from featherpose.model import Model, check_size, find_model
 from featherpose.poses import Poses
 from featherpose.progress import progress_bar, say
 
@@ -54,7 +54,8 @@ def predict(
     scheduler: str | None,
 ) -> int:
     """Print one line an input, and give the number of inputs that failed."""
-    loaded = load(model, threads=threads, backend=backend)
+    path, runtime = find_model(model, threads, backend)
+    loaded = Model(path, runtime._replace(spinning=False))  # decoding and encoding need cores too
     wanted = _checked_formats(formats, loaded)
     has_angles = bool(Poses.empty(loaded.skeleton).angles())
     settings = Settings(
