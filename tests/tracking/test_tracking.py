@@ -85,6 +85,22 @@ def test_a_crop_stays_still_until_its_person_has_moved():
     assert [(boxes == crops[0]).all() for boxes in crops] == [True] * 4 + [False]
 
 
+def test_two_scales_that_box_a_person_differently_do_not_shake_the_crop():
+    stage, crops = Stage(), []
+    stage.people = figures((100, 20))
+    stage.views = lambda size, _: search.plan(size, 0.5, 1, size, False, easy_height=192)
+
+    def detect(image, size, min_score, most, views):
+        taller = 0 if views[-1].scale == 1 else 10
+        return Detections(stage.people.boxes + np.array([0, 0, 0, taller]), stage.people.scores)
+
+    estimate, stage.detect, tracker = stage.estimate, detect, Tracker(stage, COCO, 0.3, 9, False)
+    stage.estimate = lambda *given, prior: crops.append(given[2].boxes) or estimate(*given, prior)
+    for frame in range(40):
+        tracker.update(np.zeros((140, 500, 3), np.uint8), frame / 30)
+    assert len(np.unique(crops, axis=0)) == 1
+
+
 @pytest.mark.parametrize("fps", [10, 30])
 def test_ids_last_through_a_crossing(fps):
     def script(time):

@@ -25,6 +25,7 @@ _IN_A_GAP = 0.4  # and down to this share, if they were seen before and after
 _UNCONFIRMED = 0.5  # what is left of a person's score after a search that finds no box
 _SAME_BOX = 0.4  # the IoU from which a box is taken for a known person's
 _KNOWN_BOX = 0.3  # and from which a weak one may be
+_NO_NEWS = 0.8  # and from which it tells nothing new of them
 _HIDDEN = 0.75  # of a box that somebody else's covers, past which a second look seldom finds them
 _DRIFT = 0.04  # of its side, by which a box's edge may move before the crop follows
 _PRIOR_SECONDS = 0.3  # how fast the last frame's points lose their say
@@ -79,6 +80,9 @@ class Finder:
 
         found = self._pipeline.detect(image, size, self._floor, self._most, views)
         searched = np.any([view.owns(expected.boxes) for view in views], 0)
+        # Two scales box one person differently, and taking both in turns would shake the crop.
+        elsewhere = expected.boxes[present & ~searched]
+        found = found.take(geometry.best_iou(found.boxes, elsewhere) < _NO_NEWS)
         # A weak box matters only if it may be somebody whom we know.
         known = _best_fits(found.boxes, expected.boxes)
         found = found.take(known | self._pipeline.worth_cropping(found, self._min_score))
