@@ -22,7 +22,7 @@ from featherpose.media.camera import camera_number
 from featherpose.media.images import ImageLike, detached, is_encoded, read_image, read_reduced
 from featherpose.media.sources import Source, is_live, is_video, read_frames
 from featherpose.poses import Frame, Poses
-from featherpose.threads import in_order
+from featherpose.threads import in_order, prefetched
 from featherpose.tracking.clip import track_clip
 from featherpose.tracking.tracker import Tracker
 
@@ -158,7 +158,9 @@ class Model:
         """
         tracker = self.tracker(smooth=smooth, min_score=min_score, max_people=max_people, size=size)
         frames = read_frames(source, fps, start, end, retime=True)
-        return track_clip(tracker, frames, is_live(source), check_flag("every_frame", every_frame))
+        live = is_live(source)
+        frames = prefetched(frames, not live and self.threads > 1)
+        return track_clip(tracker, frames, live, check_flag("every_frame", every_frame))
 
     def threshold(self, min_score: float | None, max_people: int) -> float:
         """Check both limits, and give the score below which a person is left out."""

@@ -1,12 +1,16 @@
 """Working on a stream of items in threads."""
 
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 from contextvars import ContextVar
+from itertools import repeat, takewhile
 
 import cv2
+
+QUEUE = 2
+"""Frames between two threads, to even out their bursts."""
 
 helpers_idle = ContextVar("helpers_idle", default=False)
 """True for work that `shared_out` runs alone, and which may therefore use its helpers' cores."""
@@ -26,13 +30,20 @@ def in_order[Item, Result](
         try:
             while True:
                 try:
-                    pending.append(pool.submit(work, next(remaining)))
+                    item = next(remaining)
                 except StopIteration:
                     break
                 except Exception as error:
                     pending.append(Future())
                     pending[-1].set_exception(error)
                     break
+                try:
+                    pending.append(pool.submit(work, item))
+                except RuntimeError:  # no pool takes work once the main thread has ended
+                    while pending:
+                        yield pending.popleft().result()
+                    yield work(item)
+                    continue
                 if len(pending) > ahead or pending[0].done():
                     yield pending.popleft().result()
             while pending:
@@ -40,6 +51,15 @@ def in_order[Item, Result](
         finally:
             for future in pending:
                 future.cancel()
+
+
+def prefetched[Value](values: Iterator[Value], early: bool) -> Generator[Value]:
+    """Fetch the next few values in a thread while the caller works on this one, if `early`."""
+    if not early:
+        yield from values
+        return
+    with closing(in_order(lambda _: next(values, None), repeat(None), 1, QUEUE)) as coming:
+        yield from takewhile(lambda value: value is not None, coming)
 
 
 def shared_out[Item, Result](

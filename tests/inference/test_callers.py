@@ -2,6 +2,9 @@ import io
 import multiprocessing
 import pickle
 import shutil
+import subprocess
+import sys
+import threading
 import warnings
 
 import cv2
@@ -162,3 +165,40 @@ def test_a_lone_person_gets_all_threads_and_the_same_points(tmp_path, photo, mon
         file.unlink()
     assert [model(photo).to_dict() for _ in range(8)] == [first] * 8
     assert opened == ([] if removed else [2])
+
+
+@pytest.fixture
+def folder_of_frames(tmp_path):
+    for i in range(20):
+        shutil.copy(SAMPLE, tmp_path / f"{i}.jpg")
+    return tmp_path
+
+
+def test_a_thread_goes_on_after_the_main_one_has_ended(folder_of_frames):
+    script = """
+import sys, threading, featherpose
+model, begun = featherpose.load(threads=2), threading.Event()
+
+def work():
+    frames = model.track(sys.argv[1], fps=2)
+    first = next(frames)
+    begun.set()
+    threading.main_thread().join()
+    print([frame.index for frame in (first, *frames)] == list(range(20)))
+    print(len(list(model.batch([featherpose.SAMPLE] * 3))))
+
+threading.Thread(target=work).start()
+begun.wait()
+"""
+    done = subprocess.run([sys.executable, "-c", script, folder_of_frames], capture_output=True)
+    assert done.stdout.split() == [b"True", b"3"], done.stderr
+
+
+def test_a_file_is_decoded_in_a_thread_that_ends_with_the_loop(folder_of_frames):
+    model = featherpose.load(threads=2)
+    list(model.track(folder_of_frames, end=0.3))  # which starts any helpers of the model's own
+    before = set(threading.enumerate())
+    for _ in model.track(folder_of_frames, fps=2):
+        [decoder] = set(threading.enumerate()) - before
+        break
+    assert not decoder.is_alive()

@@ -3,12 +3,12 @@
 import csv
 import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from importlib import import_module
-from itertools import chain, repeat, takewhile
+from itertools import chain
 from pathlib import Path
 
 from featherpose.errors import FeatherposeError, counted, require_extra
@@ -24,10 +24,8 @@ from featherpose.media.window import Window
 from featherpose.model import Model
 from featherpose.poses import Frame
 from featherpose.progress import progress_bar
-from featherpose.threads import in_order
+from featherpose.threads import QUEUE, prefetched
 from featherpose.tracking.clip import track_clip
-
-_QUEUE = 2  # frames between two threads, to even out their bursts
 
 interrupted = threading.Event()
 """Set in a worker process by Ctrl-C."""
@@ -89,7 +87,7 @@ def predict_clip(model: Model, settings: Settings, item: Item, show: bool, watch
     count, ids = 0, set()
     with ExitStack() as outer:
         window = outer.enter_context(closing(Window(item.source))) if show else None
-        frames = outer.enter_context(closing(_ahead(frames, not live)))
+        frames = outer.enter_context(closing(prefetched(frames, not live)))
         _, start, image = first = next(frames)  # so that what is no clip leaves nothing behind
         outer.enter_context(item.writing(settings))
         results = item.new_results(image.shape[1::-1], model.skeleton, settings)
@@ -119,15 +117,6 @@ def predict_clip(model: Model, settings: Settings, item: Item, show: bool, watch
     return f"{counted(count, 'frame')}, {counted(len(ids), 'track')}"
 
 
-def _ahead[Value](values: Iterator[Value], early: bool) -> Generator[Value]:
-    """Fetch the next few values while the caller works on this one, if `early`."""
-    if not early:
-        yield from values
-        return
-    with closing(in_order(lambda _: next(values, None), repeat(None), 1, _QUEUE)) as coming:
-        yield from takewhile(lambda value: value is not None, coming)
-
-
 def _behind(
     stack: ExitStack, write: Callable[[Frame], None], plots: bool
 ) -> Callable[[Frame], None]:
@@ -144,7 +133,7 @@ def _behind(
         write(frame)
 
     def submit(frame: Frame) -> None:
-        wait(_QUEUE)
+        wait(QUEUE)
         pending.append(pool.submit(after, pending[-1] if pending else None, frame))
 
     pool = stack.enter_context(ThreadPoolExecutor(1))
