@@ -305,6 +305,16 @@ def test_a_file_looks_back_for_frames_in_which_somebody_was_missed(live, seen):
     assert read(script, 3, live).count([1]) == seen
 
 
+@pytest.mark.parametrize(("seconds", "ids"), [(0.1, {1}), (0.2, set()), (2, set())])
+def test_a_file_drops_a_weak_and_brief_track_unless_it_lasts_to_the_end(monkeypatch, seconds, ids):
+    detect = Reader.detect
+    monkeypatch.setattr(
+        Reader, "detect", lambda *given: Detections((found := detect(*given))[0], found[1] / 2)
+    )
+    frames = read(lambda time: (100, 200 * (time < 0.09)), seconds, live=False)
+    assert {id for frame in frames for id in frame} == ids
+
+
 def test_a_file_joins_tracks_that_a_gap_has_cut():
     def script(time):  # they stand, and set off while hidden
         return 100 + 250 * max(0, time - 1), 200 * (abs(time - 1.4) > 0.4)

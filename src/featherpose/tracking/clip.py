@@ -68,7 +68,7 @@ class _ReadAhead:
     def rest(self) -> Iterator[Frame]:
         self._observe()
         while self._waiting:
-            yield from self._settle()
+            yield from self._settle(ended=True)
         if self._settled:
             yield self._settled
 
@@ -81,14 +81,14 @@ class _ReadAhead:
                 self._pace.note(moves, self._observed)
             self._waiting.append(group)
 
-    def _settle(self) -> list[Frame]:
+    def _settle(self, ended: bool = False) -> list[Frame]:
         """A frame is given only once those after it are filled in, as the caller may draw on it."""
         (*skipped, observed), before, tracker = (
             self._waiting.popleft(),
             self._settled,
             self._tracker,
         )
-        self._settled = after = Frame(*observed, tracker.settle(), tracker.raw)
+        self._settled = after = Frame(*observed, tracker.settle(ended), tracker.raw)
         if before is None:
             return []
         return [before, *(between.fill(each, before, after, tracker.measure) for each in skipped)]

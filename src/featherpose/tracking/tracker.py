@@ -117,13 +117,16 @@ class Tracker:
         """A pose for each expected one, in a frame that was not observed."""
         return self._finder.measure(image, expected)
 
-    def settle(self) -> Poses:
-        """The second half of `update`: the people of the oldest frame that is not yet settled."""
+    def settle(self, ended: bool = False) -> Poses:
+        """The second half of `update`: the people of the oldest frame that is not yet settled.
+
+        Once the clip has `ended`, nobody who is missing will come back.
+        """
         step = self._steps.popleft()
         people = []
         for track in step.people:
             pose, smooth = track.settle(step.time)
-            if track.id is None and not self._fleeting(track):
+            if track.id is None and not self._fleeting(track, ended):
                 track.id = self._id_for(track)
             if track.id is not None:
                 people.append((pose, smooth, track.id))
@@ -139,10 +142,11 @@ class Tracker:
         self._next_id += 1
         return self._next_id - 1
 
-    def _fleeting(self, track: Track) -> bool:
+    def _fleeting(self, track: Track, ended: bool) -> bool:
         """Only frames that were read ahead can show it."""
         brief = track.seen - track.born < _FLEETING[0] and track.best_score < _FLEETING[1]
-        return brief and track.missed > _LOST_FRAMES and self._time - track.seen > SEARCH_SECONDS
+        gone = track.missed > _LOST_FRAMES and self._time - track.seen > SEARCH_SECONDS
+        return brief and (gone or (ended and track.missed > 0))
 
     def _fill_gap(self, track: Track, pose: Poses, detection_score: float, time: float) -> None:
         """Look again in the unsettled frames that missed somebody who is now back."""
