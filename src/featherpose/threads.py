@@ -5,7 +5,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, suppress
 from contextvars import ContextVar
-from itertools import repeat, takewhile
+from itertools import chain, repeat, takewhile
 
 import cv2
 
@@ -26,6 +26,7 @@ def in_order[Item, Result](
 ) -> Generator[Result]:
     """A lazy `map` that takes up to `ahead` items early. An error comes in its item's turn."""
     pending, remaining = deque[Future[Result]](), iter(items)
+    refused: Iterable[Item] = ()
     with ThreadPoolExecutor(threads) as pool:
         try:
             while True:
@@ -40,14 +41,13 @@ def in_order[Item, Result](
                 try:
                     pending.append(pool.submit(work, item))
                 except RuntimeError:  # no pool takes work once the main thread has ended
-                    while pending:
-                        yield pending.popleft().result()
-                    yield work(item)
-                    continue
+                    refused = chain([item], remaining)
+                    break
                 if len(pending) > ahead or pending[0].done():
                     yield pending.popleft().result()
             while pending:
                 yield pending.popleft().result()
+            yield from map(work, refused)
         finally:
             for future in pending:
                 future.cancel()
