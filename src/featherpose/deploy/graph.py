@@ -1,6 +1,7 @@
 """A folded ONNX graph in a form that is easy to rewrite."""
 
 from collections import defaultdict
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -83,23 +84,34 @@ class Graph:
     def writers(self) -> dict[str, Node]:
         return {name: node for node in self.nodes for name in node.outputs}
 
-    def needed_for(self, names: list[str]) -> list[Node]:
+    def needed_for(self, names: list[str], given: Collection[str] = ()) -> list[Node]:
         wanted, nodes = set(names), []
         for node in reversed(self.nodes):
-            if wanted & set(node.outputs):
+            if any(name in wanted and name not in given for name in node.outputs):
                 wanted |= set(node.inputs)
                 nodes.append(node)
         return nodes[::-1]
 
-    def serialised(self, outputs: list[str] | None = None) -> bytes:
-        """The ONNX file of what is needed for `outputs`, or else for its own."""
-        outputs, old = outputs or self.outputs, self._model.graph
-        nodes, known = self.needed_for(outputs), {output.name: output for output in old.output}
+    def serialised(
+        self, outputs: list[str] | None = None, given: Mapping[str, Array] | None = None
+    ) -> bytes:
+        """The ONNX file of what is needed for `outputs`, or else for its own.
+
+        It takes tensors like those `given` as inputs, and does not compute them.
+        """
+        outputs, old, inputs = outputs or self.outputs, self._model.graph, given or {}
+        nodes, known = self.needed_for(outputs, inputs), {x.name: x for x in old.output}
+        described = {x.name: x for x in old.input} | {
+            name: helper.make_tensor_value_info(
+                name, helper.np_dtype_to_tensor_dtype(x.dtype), [None] * x.ndim
+            )
+            for name, x in inputs.items()
+        }
         used = dict.fromkeys(name for n in nodes for name in n.inputs if name in self.constants)
         graph = helper.make_graph(
             [helper.make_node(n.op, n.inputs, n.outputs, **n.attributes) for n in nodes],
             old.name,
-            old.input,
+            list(described.values()),
             [known.get(name) or helper.make_empty_tensor_value_info(name) for name in outputs],
             [numpy_helper.from_array(self.constants[name], name) for name in used],
         )

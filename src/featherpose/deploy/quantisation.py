@@ -83,20 +83,20 @@ def _hidden(graph: Graph) -> set[Node]:
     return set(graph.needed_for([node.inputs[0] for node in layers])) - set(stem)
 
 
-def _run(graph: Graph, names: list[str], images: Sequence[Array]) -> Iterator[list[Array]]:
+def _run(graph: Graph, names: list[str], feeds: list[dict[str, Array]]) -> Iterator[list[Array]]:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
     options.enable_mem_pattern = False
     options.intra_op_num_threads = default_threads()
-    session = onnxruntime.InferenceSession(graph.serialised(names), options)
-    return (session.run(None, {"images": image[None]}) for image in images)
+    session = onnxruntime.InferenceSession(graph.serialised(names, feeds[0]), options)
+    return (session.run(None, feed) for feed in feeds)
 
 
 def _calibrate(graph: Graph, images: Sequence[Array]) -> dict[str, _Ranges]:
     nodes = graph.needed_for([node.output for node in graph.convolutions()])
     names = [node.output for node in nodes]
     seen: dict[str, list[Array]] = {}
-    for tensors in _run(graph, names, images):
+    for tensors in _run(graph, names, [{"images": image[None]} for image in images]):
         for name, x in zip(names, tensors, strict=True):
             if x.ndim == 4 and x.dtype == np.float32:
                 maps = x.reshape(x.shape[1], -1)
@@ -113,12 +113,14 @@ class _Quantiser:
         self._graph, self._ranges, self._readers = graph, ranges, graph.readers()
         self._bytes: dict[str, _Steps] = {}
         self._few = slice(None, None, -(-len(images) // _FEW))
-        self._images = images[self._few]
+        self._feeds = [{"images": image[None]} for image in images[self._few]]
+        self._pending = set(graph.nodes)
 
     def rewrite(self, hidden: set[Node]) -> None:
         layers, nodes = set(self._graph.convolutions()), self._graph.nodes
         self.nodes = self._graph.nodes = []
         for node in nodes:
+            self._pending.remove(node)
             if node.output in self._bytes:  # a ReLU, which its layer's range has absorbed
                 continue
             whole = node in hidden and all(name in self._bytes for name in node.inputs)
@@ -208,6 +210,18 @@ class _Quantiser:
         maps = self._add("Transpose", [self._add("Reshape", [rows, shape])], perm=[0, 3, 1, 2])
         self._bytes[node.output] = x._replace(name=maps)
 
+    def _channel_means(self, x: _Steps) -> Array:
+        """The bytes that later nodes read are kept, so that each layer runs about once."""
+        waiting = (name for name in self._bytes if self._pending.intersection(self._readers[name]))
+        kept = dict.fromkeys(["images", x.name, *(self._bytes[name].name for name in waiting)])
+        new = [name for name in kept if name not in self._feeds[0]]
+        means, found = [], _run(self._graph, [self._floats(x), *new], self._feeds)
+        for feed, (maps, *tensors) in zip(self._feeds, found, strict=True):
+            means.append(maps.mean((0, 2, 3)))
+            feed.update(zip(new, tensors, strict=True))
+        self._feeds = [{name: feed[name] for name in kept} for feed in self._feeds]
+        return np.mean(means, 0)
+
     def _convolve(self, node: Node) -> None:
         name, constant = node.inputs[0], self._graph.constant
         x = self._bytes.get(name) or self._store(name, name, *self._scale_for(name))
@@ -217,8 +231,7 @@ class _Quantiser:
         scales = np.maximum(scales, 1e-12)
         steps = (kernel / scales[:, None, None, None]).round()
         # All the rounding so far shifts each filter's mean output, and its bias takes that back.
-        found = _run(self._graph, [self._floats(x)], self._images)
-        rounded = np.mean([maps.mean((0, 2, 3)) for [maps] in found], 0)
+        rounded = self._channel_means(x)
         exact = self._ranges[name].mean[self._few].mean(0)
         for weights, means in ((kernel, exact), (-steps * scales[:, None, None, None], rounded)):
             sums = weights.sum((2, 3))
