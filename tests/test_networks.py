@@ -30,7 +30,8 @@ def test_a_bde_block_starts_close_to_its_input():
 @pytest.mark.parametrize("name", NETWORKS)
 def test_every_network_builds_runs_and_exports(name, tmp_path):
     torch.manual_seed(0)
-    network = create(name, keypoints=5)
+    repeats = {"modules": (1, 1, 1)} if name.endswith("w32") else {}  # each is like the others
+    network = create(name, keypoints=5, **repeats)
     network(torch.randn(2, 3, 128, 128))  # gives batch norm statistics that differ
     deployed = TASKS[NETWORKS[name].kind].deployed(network)
     write_onnx(deployed, tmp_path / "n.onnx")

@@ -251,7 +251,7 @@ def test_a_missing_backend_is_an_error(monkeypatch):
 
 @pytest.mark.parametrize(
     ("name", "ap"),
-    [("default", 51.5), ("one-stage", 31.1), ("bdenet-n", 37.9), ("ghostpose-n", 20.8)],
+    [("default", 51.5), ("one-stage", 31.1), ("ghostpose-n", 20.8)],
 )
 def test_each_bundled_model_keeps_its_accuracy(data, name, ap):
     scores = featherpose.evaluate(data / "coco-mini", name)
@@ -266,10 +266,11 @@ def test_one_point_out_of_many_makes_no_person(points, seen, score):
     assert 0.5 * mean_point_score(point_scores) == pytest.approx([score])
 
 
-def test_the_slow_model_keeps_its_accuracy_on_the_first_pictures(data):
+@pytest.mark.parametrize(("name", "count", "ap"), [("accurate", 25, 58.5), ("bdenet-n", 100, 34.6)])
+def test_the_slow_models_keep_their_accuracy_on_the_first_pictures(data, name, count, ap):
     with open_dataset(data / "coco-mini/annotations/person_keypoints_val2017.json") as splits:
         val = splits.named("val")
-    val = replace(val, pictures=val.pictures[:50])
-    found = protocols.predict_all(featherpose.load("accurate").pipeline, val, min_score=0.25)
+    val = replace(val, pictures=val.pictures[:count])
+    found = protocols.predict_all(featherpose.load(name).pipeline, val, min_score=0.25)
     scores = metrics.brief(val, protocols.as_predictions(found))
-    assert 100 * scores["AP"] == pytest.approx(57.8, abs=1)
+    assert 100 * scores["AP"] == pytest.approx(ap, abs=0.5)

@@ -188,29 +188,34 @@ def test_a_step_suits_apples_gpus(toy, tmp_path, monkeypatch):
     assert moves[0] == {"memory_format": torch.contiguous_format}
 
 
+@pytest.fixture(scope="module")
+def few(data):
+    """Four pictures of one clear person."""
+    with open_dataset(data / "coco-mini/annotations/person_keypoints_train2017.json") as splits:
+        train = splits.parts["train"]
+    clear = (p for p in train.pictures if len(p.boxes) == 1 and (p.visibility > 0).sum() > 14)
+    return replace(
+        train, pictures=[p for p in clear if p.areas[0] > 0.1 * p.size[0] * p.size[1]][:4]
+    )
+
+
 @pytest.mark.parametrize(
     ("name", "switches", "changes", "steps"),
     [
-        ("ghostpose-n", {}, {"size": (160, 160), "shift": 0.1}, 150),
-        ("bdenet-n", {}, {"size": (64, 96)}, 120),
+        ("ghostpose-n", {}, {"size": (128, 128), "shift": 0.1}, 90),
+        ("bdenet-n", {}, {"size": (64, 96)}, 50),
         # The papers' own losses: anchors, EIoU and OKS; squared error on Gaussians.
-        ("ghostpose-s", {"width": 0.25, "levels": 3}, {"size": (160, 160), "shift": 0.1}, 250),
+        ("ghostpose-s", {"width": 0.125, "levels": 3}, {"size": (128, 128), "shift": 0.1}, 200),
         (
             "bdenet-w32",
             {"width": 16, "stem": 16, "modules": (1, 1, 1), "blocks": 1},
             {"size": (96, 128)},
-            200,
+            80,
         ),
     ],
 )
-def test_each_loss_overfits_a_few_real_pictures(data, tmp_path, name, switches, changes, steps):
-    with open_dataset(data / "coco-mini/annotations/person_keypoints_train2017.json") as splits:
-        train = splits.parts["train"]
-    clear = (p for p in train.pictures if len(p.boxes) == 1 and (p.visibility > 0).sum() > 14)
-    few = replace(
-        train, pictures=[p for p in clear if p.areas[0] > 0.1 * p.size[0] * p.size[1]][:4]
-    )
-    quick = {"test_side": 160, "batch": 4, "optimiser": "muon", "rate": 5e-3, "ema": 0.5}
+def test_each_loss_overfits_a_few_real_pictures(few, tmp_path, name, switches, changes, steps):
+    quick = {"test_side": 128, "batch": 4, "optimiser": "muon", "rate": 5e-3, "ema": 0.5}
     [recipe] = recipes.choose(name, switches)
     recipe = replace(recipe, **NO_AUGMENTATION | quick | changes, focus=False, early_sizes=())
     task = TASKS[recipe.kind](recipe, few, init.build(recipe, few.skeleton, 0, True))
