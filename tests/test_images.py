@@ -5,7 +5,7 @@ import cv2
 import numpy as np
 import pytest
 from helpers import assert_same_people
-from PIL import Image
+from PIL import Image, TiffImagePlugin
 
 from featherpose import SAMPLE, FeatherposeError, read_results
 from featherpose.media.images import is_picture, picture_size, read_image, read_reduced
@@ -150,6 +150,52 @@ def test_deep_samples_are_scaled_by_the_range_that_they_use(
         deep[0, 0] = 65535  # a hot pixel
     cv2.imwrite(str(tmp_path / name), deep[..., ::-1], [cv2.IMWRITE_TIFF_COMPRESSION, 1])
     assert np.abs(read_image(tmp_path / name) - plain).mean() < 1.5
+    assert np.abs(read_reduced(tmp_path / name, 2000)[0] - plain).mean() < 1.5
+
+
+@pytest.mark.parametrize("alpha", [None, 4095, 65535])
+def test_twelve_bits_in_a_png_are_read_alike_each_time(photo, tmp_path, alpha):
+    channels = list(cv2.split(photo[..., ::-1].astype("u2") * 16))
+    channels += [np.full_like(channels[0], alpha)] if alpha else []
+    cv2.imwrite(str(tmp_path / "a.png"), cv2.merge(channels))
+    with Image.open(tmp_path / "a.png") as image:
+        for source in (tmp_path / "a.png", image, image):
+            assert np.abs(read_image(source) - photo.astype(int)).mean() < 1.5
+
+
+def tiff(path, planes, white_is_zero=False):
+    """An uncompressed TIFF of (C, H, W) samples, with one strip a plane."""
+    count, height, width = planes.shape
+    tags = TiffImagePlugin.ImageFileDirectory_v2()
+    tags.update({256: width, 257: height, 258: (8 * planes.itemsize,) * count, 259: 1, 277: count})
+    tags.update({262: 2 if count > 1 else int(not white_is_zero), 278: height, 284: 1 + count // 3})
+    tags.update({339: (3 if planes.dtype.kind == "f" else 1,) * count})
+    tags.update({273: tuple(i * planes[0].nbytes for i in range(count))})
+    tags.update({279: (planes[0].nbytes,) * count})
+    with path.open("wb") as file:
+        tags.save(file)
+        file.write(planes.tobytes())
+    return path
+
+
+def test_a_deep_tiff_whose_zero_is_white_is_no_negative(photo, tmp_path):
+    path = tiff(tmp_path / "a.tif", ~(photo[None, ..., 1].astype("<u2") * 257), white_is_zero=True)
+    assert np.abs(read_image(path)[..., 1] - photo[..., 1].astype(int)).mean() < 1.5
+
+
+@pytest.mark.parametrize("dtype", ["<u2", "<f4"])
+def test_deep_colours_in_separate_planes_are_refused(photo, tmp_path, dtype):
+    planes = photo.transpose(2, 0, 1)
+    np.testing.assert_array_equal(read_image(tiff(tmp_path / "plain.tif", planes)), photo)
+    with pytest.raises(FeatherposeError, match=r"a\.tif: .* separate planes"):
+        read_image(tiff(tmp_path / "a.tif", planes.astype(dtype) * 257))
+
+
+def test_a_closed_pil_image_is_named():
+    with Image.open(SAMPLE) as image:
+        pass
+    with pytest.raises(FeatherposeError, match="was closed"):
+        read_image(image)
 
 
 @pytest.mark.parametrize("kind", ["folder", "list", "stack", "colour stack"])
