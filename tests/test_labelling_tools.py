@@ -10,7 +10,7 @@ import zipfile
 import cv2
 import numpy as np
 import pytest
-from labelled import BIRD, POINTS, picture, read, said
+from labelled import BIRD, POINTS, birds, picture, read, said, save
 
 from featherpose import FeatherposeError
 from featherpose.datasets.opening import open_dataset
@@ -68,6 +68,7 @@ def test_a_deeplabcut_project_reads_from_its_folder_its_config_and_its_table(tmp
         "sep=;\n" + TABLE.replace(",", ";").replace(".5", ",5").replace(".25", ",25"),
         "My mice\n\n" + TABLE.replace(",", "\t"),
         TABLE.replace("labeled-data/day/", "C:\\me\\labeled-data\\old name\\"),
+        TABLE.replace(",,,64", ",0,0,64").replace(",,,,,,", ",-1" * 6),
         TABLE.replace(",,,64", ",NaN,NaN,64").replace("\n", ",\n"),
     ],
 )
@@ -249,6 +250,19 @@ def test_label_studio_keeps_animals_apart_and_points_by_name(tmp_path, tie):
     np.testing.assert_allclose(found.keypoints, [POINTS, POINTS + np.array([64, 0])])
     np.testing.assert_allclose(found.boxes, [(0, 10, 64, 82), (64, 10, 128, 82)], atol=1e-9)
     assert "2 tasks that nobody has annotated" in said(splits, "note")
+
+
+def test_an_upload_is_found_though_its_name_lost_its_spaces_and_marks(tmp_path):
+    picture(tmp_path / "images" / "day 1 (2).png")
+    tasks = [task([region("keypoint", "beak", 9, 9)], "/data/upload/3/0a1b2c3d-day_1_2.png")]
+    [found] = read(saved(tmp_path / "export.json", tasks)).parts["train"].pictures
+    assert found.path.name == "day 1 (2).png"
+
+
+def test_cvats_name_for_one_round_hides_no_other(tmp_path):
+    save(tmp_path / "first" / "renamed.json", birds(["a.png"]))
+    save(tmp_path / "second" / "person_keypoints_default.json", birds(["b.png"]))
+    assert len(read(tmp_path).parts["train"]) == 2
 
 
 def test_points_of_two_animals_with_nothing_to_tell_them_apart_are_refused(tmp_path):

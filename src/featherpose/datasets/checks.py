@@ -16,6 +16,8 @@ from featherpose.progress import progress_bar
 DECODED_PICTURES = 2000
 """A larger dataset has only its pictures' headers read."""
 
+_STRAY = "a labelled point lies far from its box, or the picture was resized after labelling"
+
 
 def check(splits: Splits) -> None:
     """Add to the faults that reading the labels found."""
@@ -82,7 +84,7 @@ def _check_pictures(splits: Splits) -> None:
             elif problem := size_mismatch(picture, size):
                 splits.faults.error(picture.path, problem)
             elif _strays(picture):
-                splits.faults.warning(picture.path, "a labelled point lies far from its box")
+                splits.faults.warning(picture.path, _STRAY)
 
 
 def _strays(picture: Picture) -> bool:

@@ -22,6 +22,7 @@ from featherpose.files import read_text
 SUFFIXES = (".csv", ".h5")
 _LEVELS = ("scorer", "individuals", "bodyparts", "coords")
 _EMPTY = ("", "nan", "na", "n/a", "#n/a", "null", "none")
+_FILLERS = (0, 0), (-1, -1)  # what scripts and spreadsheets put in empty cells
 _Rows = list[tuple[str, list[str]]]  # each row's place, and its cells
 
 
@@ -98,7 +99,7 @@ def _read_table(path: Path, names: list[str], faults: Faults) -> Iterator[Marked
     body = [row for title, row in zip(titles, rows, strict=True) if title not in _LEVELS]
     body = body[titles.index("scorer") :]
     commas = _has_decimal_commas(path, [cell for _, row in body for cell in row[first:]])
-    unlabelled = 0
+    unlabelled = filled = 0
     for place, row in body:
         subjects: dict[str, Subject] = defaultdict(Subject)
         try:
@@ -106,7 +107,9 @@ def _read_table(path: Path, names: list[str], faults: Faults) -> Iterator[Marked
                 raise ValueError(f"has {len(row)} cells, where the titles have {width}")
             for (individual, name), (i, j) in columns.items():
                 x, y = _number(row[i], commas), _number(row[j], commas)
-                if x is not None and y is not None:
+                if (x, y) in _FILLERS:
+                    filled += 1
+                elif x is not None and y is not None:
                     subjects[individual].points[name] = x, y
                 elif x is not None or y is not None:
                     raise ValueError(f"{name!r} has only one of x and y")
@@ -121,6 +124,10 @@ def _read_table(path: Path, names: list[str], faults: Faults) -> Iterator[Marked
         tried = places_of(below, _folder(path).parent)[:1]
         tried += places_of(PureWindowsPath(written).name, _folder(path))
         yield Marked(place, list(dict.fromkeys(tried)), list(subjects.values()))
+    if filled:
+        faults.mend(
+            path, f"taking {counted(filled, 'point')} at (0, 0) or (-1, -1) as not labelled"
+        )
     if unlabelled:
         faults.note(path, f"leaving out {counted(unlabelled, 'picture')} with no labelled point")
 

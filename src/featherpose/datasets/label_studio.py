@@ -4,6 +4,7 @@ sleap-io's reader drops the boxes, and does not know the `parentID` that ties a 
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -32,7 +33,7 @@ def is_export(content: Any) -> bool:
 
 
 def read(path: Path, content: Any, faults: Faults) -> Iterator[Marked]:
-    skipped = 0
+    skipped, uploads = 0, _uploads(path.parent)
     for position, task in enumerate(_tasks(content), 1):
         place = f"{path}: task number {position}"
         try:
@@ -44,7 +45,7 @@ def read(path: Path, content: Any, faults: Faults) -> Iterator[Marked]:
             if len(done) > 1:
                 faults.note(path, "of a task's annotations, the ground truth or the last is read")
             chosen = max(reversed(done), key=lambda each: bool(each.get("ground_truth")))
-            yield Marked(place, _places(path, task["data"]), *_subjects(chosen["result"]))
+            yield Marked(place, _places(path, task["data"], uploads), *_subjects(chosen["result"]))
             for region in chosen["result"]:
                 if region["type"] not in (*_SHAPES, "relation"):
                     faults.note(path, f"leaving out regions of the type {region['type']!r:.40}")
@@ -62,7 +63,15 @@ def _annotations(task: Any) -> Any:
     return task.get("annotations") or task.get("completions") or []
 
 
-def _places(path: Path, data: Any) -> list[Path]:
+def _uploads(folder: Path) -> dict[str, list[str]]:
+    """The pictures' names, by what an upload makes of them: no spaces, and few marks."""
+    names = defaultdict(list)
+    for name in {file.name for file in (*folder.glob("*"), *folder.glob("images/*"))}:
+        names[re.sub(r"[^-\w.]", "", name.strip().replace(" ", "_"))].append(name)
+    return names
+
+
+def _places(path: Path, data: Any, uploads: dict[str, list[str]]) -> list[Path]:
     """A URL is never fetched. An upload is stored under its own name, after eight hex digits."""
     texts = [value for value in data.values() if isinstance(value, str)]
     links = [unquote(text.split("?d=")[-1].partition("?")[0]) for text in texts]
@@ -71,6 +80,8 @@ def _places(path: Path, data: Any) -> list[Path]:
         raise ValueError("its data names no picture file")
     written = re.sub(r"^(\w+://[^/]*)?/*", "", written)
     own = re.sub("^[0-9a-f]{8}-", "", PureWindowsPath(written).name)
+    if len(uploads.get(own, ())) == 1:
+        [own] = uploads[own]
     folders = path.parent, path.parent / "images"
     return list(dict.fromkeys(places_of(written, *folders) + places_of(own, *folders)))
 

@@ -1,6 +1,7 @@
 """Which reader a file or a folder needs."""
 
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -37,6 +38,7 @@ _TOOLS = (
     _Tool(mpii.is_mpii, mpii.read, mpii.NAMES, mpii.LIMBS),
 )
 _YAML = (".yaml", ".yml")
+_COCO_DOWNLOAD = re.compile(r"person_keypoints_[a-z]+20\d\d\.json")
 _READ = "COCO keypoints, YOLO pose, DeepLabCut, SLEAP, Label Studio's JSON, labelme and MPII"
 _NOT_READ = {
     ".xml": "CVAT's and Pascal VOC's XML is not read. From CVAT, export as COCO Keypoints.",
@@ -83,10 +85,12 @@ def read_folder(root: Path, scratch: Scratch, faults: Faults) -> Found:
     for file in (yamls := list(_parsed(root, files, _YAML, scratch, unreadable))):
         if "kpt_shape" in file.content:
             found += yolo.read_yolo(file.path, file.content, faults)
-    others = []
+    others, cocos_names = [], any(map(_has_cocos_name, files))
     for file in () if found else _parsed(root, files, (".json",), scratch, unreadable):
         if coco.has_keypoints(file.content):
             found.append((file.split, coco.read_coco(file.path, file.content, faults)))
+            if cocos_names and not _has_cocos_name(file.path):
+                faults.mend(file.path, "is read with the person_keypoints files", "note")
         elif not coco.is_coco(file.content):
             others.append(file)
     tables = list(filter(deeplabcut.is_table, files))
@@ -130,6 +134,10 @@ def _files(root: Path) -> list[Path]:
     return sorted((file for file in files if file.suffix.lower() in wanted), key=natural_key)
 
 
+def _has_cocos_name(file: Path) -> bool:
+    return file.name.startswith("person_keypoints")
+
+
 def _parsed(
     root: Path,
     files: list[Path],
@@ -139,7 +147,9 @@ def _parsed(
 ) -> Iterator[_File]:
     files = [file for file in files if file.suffix.lower() in suffixes]
     # The full COCO download keeps gigabytes of other annotations beside its keypoints.
-    for file in [f for f in files if f.name.startswith("person_keypoints")] or files:
+    if any(_COCO_DOWNLOAD.fullmatch(file.name) for file in files):
+        files = list(filter(_has_cocos_name, files))
+    for file in files:
         folder_split = split_name(file.relative_to(root).parent.name)
         try:
             yield _parse(file, folder_split, scratch)
