@@ -104,3 +104,13 @@ def test_guesses_that_somebody_has_accepted_read_back_from_both_tools(guessed, t
         assert np.flatnonzero(~seen[0]).tolist() == [3]
         np.testing.assert_allclose(picture.keypoints[seen], poses.keypoints[seen], atol=0.01)
         np.testing.assert_allclose(picture.boxes, poses.boxes, atol=0.01)
+
+
+def test_a_second_round_passes_over_the_frames_that_are_labelled(tmp_path):
+    source, rounds = clip(tmp_path / "day [1].tif", range(0, 120, 10)), tmp_path / "labels"
+    for name in ("first", "again"):
+        choose_frames([source], 6, rounds / name, None)
+    assert chosen(rounds / "first").keys() == chosen(rounds / "again").keys()
+    (rounds / "first" / "export.json").write_text("[]")
+    choose_frames([source], 6, rounds / "second", None)
+    assert len(chosen(rounds / "first") | chosen(rounds / "second")) == 12

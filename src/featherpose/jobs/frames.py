@@ -1,6 +1,8 @@
 """`frames`: choosing the frames of clips that are most worth labelling."""
 
+import glob
 import os
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -23,6 +25,7 @@ from featherpose.skeleton import COCO
 MOST_FRAMES = 2000
 
 _CANDIDATES = 1000  # evenly spaced frames of a clip: at least so many, and at most twice that
+_GUESSES = "label-studio-model-labelled.json"
 _THUMBNAIL = (32, 24)
 _TRIED = 8  # frames of each cluster that a model looks at
 
@@ -44,6 +47,11 @@ def choose_frames(clips: Sequence[Path], count: int, out: Path, model: Model | N
         failed: set[Path] = set()
         seen = {clip: _thumbnails(clip, max(count, _CANDIDATES), failed) for clip in clips}
         names, chosen = _names(clips), list[Guess]()
+        for clip in clips:
+            labelled = _labelled_before(out, names[clip])
+            seen[clip] = {
+                index: look for index, look in seen[clip].items() if index not in labelled
+            }
         for done, clip in enumerate(sorted(clips, key=lambda clip: len(seen[clip]))):
             share = min(len(seen[clip]), (count - len(chosen)) // (len(clips) - done))
             if share:
@@ -52,7 +60,7 @@ def choose_frames(clips: Sequence[Path], count: int, out: Path, model: Model | N
         if model and chosen:
             name = (model.path.resolve().parent if model.path.stem == "model" else model.path).stem
             guesses.write_cvat(out / "cvat-model-labelled.zip", chosen, name)
-            guesses.write_label_studio(out / "label-studio-model-labelled.json", chosen, name)
+            guesses.write_label_studio(out / _GUESSES, chosen, name)
             guesses.write_label_studio_interface(out / "label-studio.xml", model.skeleton)
     if len(chosen) < count:
         say(f"The clips have only {counted(len(chosen), 'frame')} that can be read and differ.")
@@ -71,6 +79,22 @@ def _names(clips: Sequence[Path]) -> dict[Path, str]:
         taken = set(map(fold, names.values()))
         names[clip] = next(n for n in numbered(stem.lstrip(".") or "clip") if fold(n) not in taken)
     return names
+
+
+def _labelled_before(out: Path, name: str) -> set[int]:
+    """The frames of a clip in the earlier rounds beside `out` that have had labels exported."""
+    indices = set()
+    beside = Path(os.path.abspath(out)).parent
+    rounds = defaultdict(list)
+    for path in beside.glob(f"*/images/{glob.escape(name)}_frame*.png"):
+        if (index := path.stem.removeprefix(f"{name}_frame")).isdecimal():
+            rounds[path.parent.parent].append(int(index))
+    for folder, own in rounds.items():
+        exports = (*folder.glob("*.json"), *folder.glob("*/*.json"))
+        if any(file.name != _GUESSES for file in exports):
+            say(f"Passing over {counted(len(own), 'frame')} of {name}, labelled in {folder}.")
+            indices.update(own)
+    return indices
 
 
 def _frames(clip: Path, title: str, failed: set[Path]) -> Iterator[tuple[int, Array]]:
