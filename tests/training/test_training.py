@@ -62,6 +62,15 @@ def test_fine_tuning_gives_a_model_that_every_command_accepts(fine_tuned, toy, c
     assert featherpose.evaluate(toy, fine_tuned)["AP"] == model.manifest.accuracy["AP"] > 0.3
 
 
+def test_eval_keeps_to_the_runs_held_out_pictures_when_labels_change(fine_tuned, toy, tmp_path):
+    grown = shutil.copytree(toy, tmp_path / "grown")
+    for path in list(grown.glob("*/train/train*")):
+        shutil.copy(path, path.with_stem(f"copy-of-{path.stem}"))
+    before, after = (featherpose.evaluate(data, fine_tuned) for data in (toy, grown))
+    assert after["protocol"]["images"] == before["protocol"]["images"]
+    assert after["mean_OKS"] == pytest.approx(before["mean_OKS"])
+
+
 def test_the_run_folder_is_complete_and_names_stay_text(fine_tuned):
     for kind in featherpose.load().manifest.networks:
         assert (fine_tuned / "checkpoints" / f"{kind}.safetensors").exists()

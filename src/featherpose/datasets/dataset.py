@@ -1,5 +1,6 @@
 """The one form that every label format is read into."""
 
+import hashlib
 import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -16,6 +17,7 @@ UNKNOWN, ABSENT, HIDDEN, VISIBLE = -1, 0, 1, 2
 labels, which teaches neither a position nor a low score."""
 
 SPLITS = ("train", "val", "test")
+HELD_OUT = "held-out slice"
 AREA_FROM_BOX = f"{AREA_OF_BOX} x the box"
 
 
@@ -39,6 +41,12 @@ class Picture:
     def posed(self) -> Array:
         """Which people have at least one labelled point."""
         return (self.visibility > ABSENT).any(1) & ~self.crowd
+
+    @property
+    def fingerprint(self) -> str:
+        """Tells its file from others, wherever the dataset is moved."""
+        size = self.path.stat().st_size if self.path.is_file() else 0
+        return hashlib.sha256(f"{size} ".encode() + bytes(Path(self.path.name))).hexdigest()[:10]
 
     def take(self, people: list[int]) -> "Picture":
         """The picture with only these of its labels."""
@@ -92,7 +100,7 @@ class Dataset:
         clips = find_clips(paths) if by_clip else singly
         held = choose_held_out(paths, [bool(p.posed.any()) for p in self.pictures], clips)
         kept = [picture for i, picture in enumerate(self.pictures) if i not in held]
-        name = f"{self.name} (held-out slice{'' if clips == singly else ', by clip'})"
+        name = f"{self.name} ({HELD_OUT}{'' if clips == singly else ', by clip'})"
         return replace(self, pictures=kept), replace(
             self, name=name, pictures=[self.pictures[i] for i in sorted(held)]
         )

@@ -1,15 +1,17 @@
 """`evaluate`: the metrics of a model or a results file, with the protocol that gave them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from featherpose.datasets.dataset import Dataset
+from featherpose.datasets.dataset import HELD_OUT, Dataset
 from featherpose.datasets.opening import Splits, open_dataset
 from featherpose.errors import FeatherposeError, check_flag, check_number
 from featherpose.evaluation import given, metrics, protocols
 from featherpose.evaluation.matching import shared_points
 from featherpose.files import PathLike, check_path, header
+from featherpose.inference.manifest import Manifest
 from featherpose.inference.scoring import OKS_NMS
 from featherpose.model import Model, load
 
@@ -124,18 +126,21 @@ def _default_split(splits: Splits, results: bool) -> str:
 def _labels(splits: Splits, split: str, model: Model | None = None) -> Dataset:
     labels = splits.named(split)
     if split == "holdout" and model is not None:
-        # A model is scored on the slice that was held out of its own training.
-        singly = splits.parts["train"].hold_out(by_clip=False)[1]
-        if (
-            (model.manifest.accuracy or {})
-            .get("protocol", {})
-            .get("data", "")
-            .startswith(singly.name)
-        ):
-            labels = singly
+        labels = _held_out_of(model.manifest, splits.parts["train"]) or labels
     if not labels.people:
         raise FeatherposeError(f"{labels.name}: has no labelled points to score against")
     return labels
+
+
+def _held_out_of(manifest: Manifest, train: Dataset) -> Dataset | None:
+    """The pictures that a model's own run held out, if they are not the seeded slice of today."""
+    seeded, singly = (train.hold_out(by_clip)[1] for by_clip in (True, False))
+    if held := set(list(manifest.networks.values())[-1].training.get("held_out", "").split()):
+        own = [picture for picture in train.pictures if picture.fingerprint in held]
+        if own and own != seeded.pictures:
+            return replace(train, name=f"{train.name} ({HELD_OUT} of its run)", pictures=own)
+    scored_on = (manifest.accuracy or {}).get("protocol", {}).get("data", "")
+    return singly if scored_on.startswith(singly.name) else None
 
 
 def _notes(splits: Splits) -> list[str]:

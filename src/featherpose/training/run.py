@@ -8,7 +8,7 @@ from pathlib import Path
 
 from torch import nn
 
-from featherpose.datasets.dataset import Dataset
+from featherpose.datasets.dataset import HELD_OUT, Dataset
 from featherpose.inference.manifest import NetworkManifest
 from featherpose.networks.cost import count
 from featherpose.training.config.recipe import FRESH, Recipe
@@ -117,6 +117,8 @@ class Run:
             training |= {key: before[key] for key in _INHERITED if key in before}
         if self.request.teacher:
             training["teacher"] = Path(self.request.teacher).name
+        if HELD_OUT in self.val.name:
+            training["held_out"] = " ".join(picture.fingerprint for picture in self.val.pictures)
         if photos:
             training["model_labelled_images"] = photos
         if not self.request.minutes:
