@@ -14,7 +14,7 @@ import pandas as pd
 import featherpose
 
 model = featherpose.load()
-photos = sorted(Path(sys.argv[1]).glob("*.jpg"))
+photos = sorted(Path(sys.argv[1]).glob("*.jpg", case_sensitive=False))
 
 table = pd.DataFrame(
     [

@@ -102,3 +102,11 @@ def test_given_pairs_may_add_to_those_of_the_names_but_not_contradict_them():
     names = ["left_eye", "right_eye", "paw_1", "paw_2"]
     assert Skeleton.from_names(names, flip_pairs=((0, 1), (2, 3))).flip_order == [1, 0, 3, 2]
     assert Skeleton.from_names(names, flip_pairs=((0, 2), (1, 3))).flip_order == [1, 0, 2, 3]
+
+
+def test_a_name_in_the_wrong_place_is_explained():
+    nobody = Poses.empty(COCO)
+    with pytest.raises(FeatherposeError, match="min_score"):
+        nobody.angles("left_elbow")
+    with pytest.raises(FeatherposeError, match=r"poses\.point"):
+        nobody["nose"]

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from featherpose.errors import FeatherposeError
+from featherpose.errors import FeatherposeError, check_number
 from featherpose.geometry import Array
 from featherpose.skeleton import Skeleton
 
@@ -85,6 +85,8 @@ class Poses:
 
     def __getitem__(self, which: int | slice | Sequence[int] | Array) -> "Poses":
         """Some of the people, by index, slice, list or mask. One person is a `Poses` of one."""
+        if isinstance(which, str):
+            raise FeatherposeError(f"People are chosen by number. Try poses.point({which!r}).")
         rows = np.atleast_1d(np.arange(len(self))[which])
         if rows.ndim > 1:
             raise FeatherposeError(f"People are chosen along one axis, but got {rows.shape}.")
@@ -123,6 +125,7 @@ class Poses:
         A straight joint gives 180, and one with a point below `min_score` NaN. Joints that the
         skeleton lacks are left out.
         """
+        min_score = check_number("min_score", min_score)
         joints, triples = _angle_points(self.skeleton)
         before, corner, after = (self.keypoints @ np.array([1, 1j]))[:, triples].T
         turn = (before - corner) * (after - corner).conj()

@@ -5,6 +5,7 @@ from typing import Annotated
 from typer import Option
 
 from featherpose.cli.shared import Json, ModelName, print_table
+from featherpose.progress import say
 
 
 def export(
@@ -22,6 +23,8 @@ def export(
     from featherpose.deploy import export as exporting
     from featherpose.evaluation.evaluate import describe_protocol
 
+    if data and format != "int8":
+        say("--data is used only with --format int8.")
     facts = exporting.export(model, out, format, data)
     if as_json:
         print(json.dumps(facts, indent=1))

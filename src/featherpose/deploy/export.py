@@ -77,6 +77,7 @@ def export(
         measured = {"format": format} | _parity(source, exported, strict=format != "int8")
         if format == "int8" and data is not None:
             before, after = int8.scores(source, exported, data)
+            after["protocol"]["model"] = out.name
             replace(manifest, accuracy=after).write(draft / FILE_NAME)
             measured |= {
                 "AP_before": before["AP"],
