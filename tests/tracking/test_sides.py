@@ -11,9 +11,9 @@ from featherpose.tracking.sides import Sides
 LAGS = pytest.mark.parametrize("lag", [0, 1.5], ids=["live", "file"])
 
 
-def named(times, points, lag, skeleton=COCO):
+def named(times, points, lag, skeleton=COCO, scores=None):
     sides, found = Sides(skeleton), []
-    for time, pose in zip(times, as_poses(points, skeleton), strict=True):
+    for time, pose in zip(times, as_poses(points, skeleton, scores), strict=True):
         sides.add(pose, time, times[1] - times[0])
         while len(found) < len(times) and times[len(found)] <= time - lag:
             found.append(sides.take())
@@ -145,9 +145,27 @@ def test_two_maps_that_favour_one_peak_share_out_two(shares, apart):
     assert scores.min() > 0.65
 
 
-@pytest.mark.parametrize(("clip", "changes"), [("walk", (6, 7)), ("walk-slow-motion", (2,))])
-def test_a_real_walker_leads_with_each_leg_in_turn(model, data, clip, changes):
-    people = [frame.raw[0] for frame in model.track(data / f"videos/{clip}.mp4") if len(frame.raw)]
-    across = np.array([(p.point("left_ankle") - p.point("right_ankle"))[0, 0] for p in people])
-    leads = across[np.abs(across) > 0.6 * np.abs(across).max()] > 0
+@pytest.mark.parametrize(
+    ("clip", "start", "changes"),
+    [("walk", None, (6, 7)), ("walk", 1.8, (3, 4)), ("walk-slow-motion", None, (2,))],
+)
+def test_a_real_walker_leads_with_each_leg_in_turn(model, data, clip, start, changes):
+    frames = model.track(data / f"videos/{clip}.mp4", start=start)
+    points = np.array([frame.raw.keypoints[0] for frame in frames if len(frame.raw)])
+    knees, ankles = (points[:, [13, 15], 0] - points[:, [14, 16], 0]).T
+    wide = np.abs(ankles) > 0.6 * np.abs(ankles).max()
+    leads = ankles[wide] > 0
     assert (leads[1:] != leads[:-1]).sum() in changes
+    crossed = knees * np.sign(ankles) < -0.2 * np.abs(ankles).max()
+    assert crossed[wide].mean() < 0.03
+
+
+@LAGS
+def test_a_hidden_wrist_that_leaps_about_does_not_rename_the_arm_in_view(lag):
+    times = np.arange(0, 8, 1 / 30)
+    points = figure(times, shoulder=(0, -25))[:, :17]
+    swing = np.interp(times % 4, [0, 2, 2.1, 2.2, 4], [70, 70, 0, 45, 70])
+    points[:, 9] = points[:, 10] + np.outer(swing, [1.5, 0])
+    scores = np.full(points.shape[:2], 0.9)
+    scores[:, [7, 9]] = 0.3
+    np.testing.assert_allclose(named(times, points, lag, scores=scores), points, atol=0.01)

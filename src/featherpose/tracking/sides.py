@@ -32,11 +32,12 @@ _SIGNS = 1 - 2 * _EXCHANGED
 _BELOW_THE_HIPS = 0b110  # the state that exchanges knees and ankles
 _BROKEN = np.abs(np.diff(_EXCHANGED))  # (state, link) whether joined pairs are treated unalike
 
-# Costs. The first six are for each second.
+# Costs. The first seven are for each second.
 _RENAMING = 10.0  # of a pair
 _HABIT = 0.05  # the share of that which is left in a step seen from the side
 _UNLINKING = np.array([[30.0, 2.0], [8.0, 4.0]])  # for legs and for arms
 _UNEQUAL = 1000.0  # for each body length by which the shanks differ in a step
+_CROSSED = 1000.0  # and by which the leading foot's knee lies behind the other
 _HALF_HIDDEN = 300.0  # of joining a sure joint to a doubtful one, and their partners likewise
 _TWISTED = 60.0  # of shoulders that face one way over hips that face the other
 _WRONG_LEAD = 6.0
@@ -54,6 +55,7 @@ _JUMP_SHARES = np.array([0.5, 1.0, 1.0])
 _FRONTAL = 0.47, 0.68
 _TRAVELLING = 0.3  # body lengths a second
 _TRUNK_WIDTH = 0.07  # body lengths, from which shoulders and hips plainly face one way
+_FEET_APART, _KNEES_APART = 0.1, 0.05  # body lengths, from which one plainly leads
 _SHANK_NOISE = 0.015  # body lengths
 _CLEAR_SWING = 0.002  # the gaps of feet and of hands, multiplied and summed over seconds
 _SURE = 0.25
@@ -139,6 +141,7 @@ class Sides:
         rates = _RENAMING * np.where(doubted, _HABIT, 1)[:, None] * _EXCHANGED.sum(1)
         if doubted[_LEGS]:
             rates[_LEGS] += _UNEQUAL * _shank_differences(left, right)
+            rates[_LEGS] += _CROSSED * _crossed_shanks(gaps[_LEGS])
         if self._frontal <= _FRONTAL[0]:
             # From the side, the near arm's joints are the sure ones.
             links = surer[_ARMS, :, 1:] * surer[_ARMS, :, :-1]
@@ -233,6 +236,9 @@ class Sides:
             upright = -trunk.imag > abs(trunk.real)
         may_step = upright and self._frontal <= _FRONTAL[int(abs(self._speed) > _TRAVELLING)]
         for limb, steps in self._steps.items():
+            # Arms pass each other in a walk. At other times it is a hidden wrist that leaps about.
+            if limb == _ARMS and (legs := self._steps.get(_LEGS)):
+                may_step = may_step and bool(legs.astride or legs.lead)
             if seconds == np.inf or not may_step:
                 steps.reset()
             if may_step and (sure[limb, 2] >= _SURE or steps.closing):
@@ -247,7 +253,7 @@ class Sides:
             wrong[limb] = steps.lead * end < 0
             # At full stride, the leading foot has the leading knee.
             if steps.wide and (steps.astride or steps.lead):
-                wrong[limb] += (middle * np.sign(end) < -0.05) / 2
+                wrong[limb] += (middle * np.sign(end) < -_KNEES_APART) / 2
         return wrong
 
 
@@ -256,6 +262,16 @@ def _shank_differences(left: Array, right: Array) -> Array:
     knees, ankles = np.stack([left[_LEGS, 1:], right[_LEGS, 1:]], 1)
     shanks = np.abs([knees - ankles, knees - ankles[::-1]])
     return (np.abs(shanks[:, 0] - shanks[:, 1]) - _SHANK_NOISE).clip(0)[_BROKEN[:, 1]]
+
+
+def _crossed_shanks(gaps: Array) -> Array:
+    """For each state. Of two feet that are apart and level, the leading one has the leading knee.
+
+    Shanks do cross while a foot is lifted. An X of two that are alike passes `_shank_differences`.
+    """
+    _, knees, ankles = gaps.T
+    planted = np.abs(ankles.real) > _FEET_APART + np.abs(ankles.imag)
+    return planted * (-knees.real * np.sign(ankles.real) - _KNEES_APART).clip(0)
 
 
 def _astride(left: list[complex], right: list[complex]) -> bool:

@@ -26,6 +26,7 @@ class Stepping:
         """Whether they lay on either side of the body, as in a step, when last at their widest."""
         self._sign = 0
         self._widest = self._last_widest = self._narrowest = self._gap = 0.0
+        self._widest_astride = 0.0
         self._opened: float | None = None  # when they last parted, if that was seen
         self._closed: float | None = None  # since when they are passing
         self._was_wide = 0.0
@@ -56,11 +57,16 @@ class Stepping:
             self.lead = -self._sign if self.astride else 0
             self._opened, self._closed = time, None
             self._last_widest, self._widest = self._widest, 0.0
+            self._widest_astride = 0.0
         elif self._lingers(time, period):
             self.astride, self._widest = False, min(self._widest, _LEAST_STRIDE)
+            self._widest_astride = 0.0
         self._gap, self._narrowest = gap, min(gap, self._narrowest)
         if self._closed is None and gap >= self._widest:
-            self._widest, self.astride = gap, astride and gap >= _LEAST_STRIDE
+            if astride and gap >= _LEAST_STRIDE:
+                self._widest_astride = gap
+            # One misread frame at the very widest does not undo a step.
+            self._widest, self.astride = gap, self._widest_astride > _WIDE * gap
         if not self.closing:
             self._was_wide = time
         self.wide = not self.passing and gap >= _WIDE * max(self._widest, self._last_widest)
