@@ -166,3 +166,24 @@ def test_points_that_are_all_doubtful_or_all_in_one_place_give_no_numbers(measur
     person = measure(np.zeros((300, 17, 2)), scores=np.full((300, 17), score), height=1.7)
     assert {angle["range"] for angle in person["angles"].values()} == {None}
     assert (person["repetitions"], person["gait"]) == (0, None)
+
+
+def test_limbs_that_look_short_in_a_squat_change_neither_its_depth_nor_the_scale(measure):
+    """From the front, with long rests at the bottom."""
+    low = np.interp(TIMES % 5, [0, 1, 2, 4, 5], [0, 0, 1, 1, 0])
+    points = figure(TIMES, turn=90)
+    ground = points[0, 15, 1]
+    hips = (ground - points[0, 11, 1]) / HEIGHT
+    points[..., 1] = ground + (points[..., 1] - ground) * (1 - 0.4 * low[:, None])
+    found = measure(points, height=2)
+    shoulders = (ground - points[0, 5, 1]) / HEIGHT
+    drop = 0.4 * (hips if found["repetition_signal"].startswith("hips") else shoulders)
+    depths = [each["depth_m"] for each in found["repetition_list"]]
+    assert depths == pytest.approx([2 * drop] * 2, rel=0.05)
+
+
+def test_a_face_that_is_misread_for_a_moment_does_not_turn_the_person_round(measure):
+    points = figure(TIMES, lean=80)
+    ears = points[100:120, 3:5].mean(1)
+    points[100:120, 0] = 2 * ears - points[100:120, 0]
+    assert measure(points)["angles"]["trunk_lean"]["min"] == pytest.approx(80, abs=1)

@@ -5,6 +5,7 @@ Points are complex numbers, in pixels, with x to the right and y up.
 
 import re
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 from scipy import ndimage
@@ -22,6 +23,7 @@ SIDES = ("left", "right")
 _UPRIGHT = {("shoulder", "hip"): 0.288, ("hip", "knee"): 0.245, ("knee", "ankle"): 0.246}
 _ARM = {("shoulder", "elbow"): 0.186, ("elbow", "wrist"): 0.146}
 _STRETCHED = 1.25
+_ON_THE_SPOT = 0.07  # heights by which the feet may shift
 _SPELLINGS = {"toe": ("big_toe", "toe", "foot_index", "toes")}
 _SIDE_ON = 0.14  # the most that the shoulders lie apart, in heights; from the front it is 0.21
 
@@ -92,10 +94,32 @@ class Body:
                 # A limb that points at the camera looks short, so the longest shows the distance.
                 ratios = [x / np.nanmedian(x) for x in lengths.values()]
                 zoom = running_median(self.times, np.fmax.reduce(ratios), 2.0)
+                share = sum(segments[ends] for ends in lengths)
                 total = sum(np.nanpercentile(x / zoom, 60) for x in lengths.values())
-                return zoom * total / sum(segments[ends] for ends in lengths)
+                return self._held_on_the_spot(zoom * total / share)
         boxes = self.series.boxes
         return np.full(len(boxes), max(1.0, np.nanmedian(boxes[:, 3] - boxes[:, 1])))
+
+    def _held_on_the_spot(self, size: Array) -> Array:
+        """While the feet stay put, so does the distance, though every limb looks short in a squat.
+
+        The size is then that of the frames in which the body is most stretched out.
+        """
+        feet = self.centre("ankle")
+        reach = np.abs(self.centre("shoulder") - feet)
+        if not np.isfinite(reach).any():
+            return size
+        x, y = (running_median(self.times, part, 1.0) for part in (feet.real, feet.imag))
+        spots, starts, size = x + 1j * y, [0], size.copy()
+        for row, spot in enumerate(spots):
+            if abs(spot - spots[starts[-1]]) > _ON_THE_SPOT * size[row]:
+                starts.append(row)
+        for start, end in pairwise([*starts, len(size)]):
+            own = reach[start:end]
+            if self.times[end - 1] - self.times[start] > 1 and np.isfinite(own).any():
+                stretched = own >= 0.95 * np.nanpercentile(own, 95)
+                size[start:end] = np.median(size[start:end][stretched])
+        return size
 
     @cached_property
     def side_on(self) -> Array:
@@ -133,7 +157,11 @@ class Body:
             votes.append(np.sign(bend) * ((np.abs(bend) - 10) / 30).clip(0, 1))
             votes.append(np.sin(np.angle((toe - heel) * (ankle - knee).conj())))
         vote = ndimage.uniform_filter1d(np.nansum(votes, 0), filtering.window(self.times, 0.7))
-        clear = np.where(self.side_on & (np.abs(vote) > 0.4), np.sign(vote), np.nan)
+        # Nobody turns round without showing their front or back, so a brief reversal is a mistake.
+        lasting = np.zeros_like(vote)
+        for rows in ndimage.find_objects(ndimage.label(self.side_on)[0]):
+            lasting[rows] = ndimage.uniform_filter1d(vote[rows], filtering.window(self.times, 2.5))
+        clear = np.where((vote * lasting > 0) & (np.abs(vote) > 0.4), np.sign(vote), np.nan)
         nearest = bridged(self.times, clear)
         return np.where(self.side_on & np.isfinite(nearest), np.copysign(1, nearest), np.nan)
 
