@@ -1,6 +1,7 @@
 """The command, its files and its page."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -234,3 +235,12 @@ def test_angle_plots_take_a_name_in_any_script(tmp_path):
     results = store(tmp_path / "a.jsonl", TIMES[:5], SQUATS, source="深蹲.mp4")
     angles.write_plots(tmp_path / "plots", featherpose.read_results(results))
     assert (tmp_path / "plots/person-1.png").exists()
+
+
+def test_a_report_shows_no_other_clip_of_the_same_name(cli, photo):
+    write_clip(Path("a.mp4"), [photo] * 3)
+    cli("predict", "a.mp4", "--no-draw", "--out", "out")
+    assert "skeleton alone" not in cli("analyse", "out/a.jsonl").err
+    write_clip(Path("a.mp4"), [photo // 2] * 3)
+    assert "skeleton alone" in cli("analyse", "out/a.jsonl").err
+    assert "already found" in cli("analyse", "out/a.jsonl", "--model", "accurate").err

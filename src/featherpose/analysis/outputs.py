@@ -65,7 +65,7 @@ def _small_clip(path: Path, summary: Data, recording: Recording) -> Path | None:
     if end - start > report.LONGEST_CLIP:
         reason = f"The clip is longer than {report.LONGEST_CLIP / 60:g} minutes"
     else:
-        reason = "The clip that these results came from was not found"
+        reason = "The clip that these results came from has moved or changed"
         if recording.clip and recording.size:
             frames = recording.pictures(start, end)
             if report.write_clip(path, frames, recording.size, start, end):

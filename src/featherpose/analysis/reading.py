@@ -10,6 +10,7 @@ from featherpose.errors import FeatherposeError, check_number
 from featherpose.files import PathLike, naming
 from featherpose.formats.results import Results, read_results
 from featherpose.geometry import Size
+from featherpose.media.images import is_picture
 from featherpose.media.sources import Frames, describe_clip, read_frames
 from featherpose.media.timing import Span
 from featherpose.model import Model, load
@@ -39,6 +40,8 @@ def open_recording(path: Path, span: Span, model: PathLike | Model, fps: float |
         path.stat()
     if path.suffix.lower() == ".csv":
         raise FeatherposeError(f"{path}: give the clip, or the .jsonl file that predict wrote")
+    if path.is_dir() and not any(map(is_picture, path.rglob("*"))):
+        raise FeatherposeError(f"{path}: holds no frames. Analyse one clip at a time.")
     if path.suffix.lower() not in (".json", ".jsonl"):
         model = model if isinstance(model, Model) else load(model)
         frames = model.track(
@@ -54,6 +57,8 @@ def open_recording(path: Path, span: Span, model: PathLike | Model, fps: float |
         )
     if fps is not None:
         raise FeatherposeError(f"{path}: its frames are already timed. Give --fps with the clip.")
+    if model != "default":
+        raise FeatherposeError(f"{path}: its points are already found. Give --model with the clip.")
     clip = _clip_of(results)
     recording = Recording(results.skeleton, iter(()), results.clock, clip, results.size)
     retimed = results.clock == "fps" or (clip is not None and clip.is_dir())
@@ -79,4 +84,5 @@ def _clip_of(results: Results) -> Path | None:
     """The source's path is as the user gave it: most often from above the results' folder."""
     source = Path(str(results.source))
     places = results.path.absolute().parent.parent / source, source
-    return next((x for x in places if os.path.isfile(x) or os.path.isdir(x)), None)
+    there = (x for x in places if os.path.isfile(x) or os.path.isdir(x))
+    return next((x for x in there if results.source_bytes in (None, x.stat().st_size)), None)

@@ -36,6 +36,7 @@ class Results:
     job: str  # a digest of the input and the settings, by which a rerun knows finished work
     drawn: bool | None = None  # whether a drawing lies beside it; 0.1.0 did not say
     clock: str | None = None  # what timed a clip's frames
+    source_bytes: int | None = None  # of a clip's file, which tell it from others of its name
 
     @property
     def is_clip(self) -> bool:
@@ -67,7 +68,7 @@ class Results:
             "width": self.size[0],
             "height": self.size[1],
         }
-        notes = {"drawn": self.drawn, "clock": self.clock}
+        notes = {"drawn": self.drawn, "clock": self.clock, "source_bytes": self.source_bytes}
         about |= {key: value for key, value in notes.items() if value is not None}
         return header("results", VERSION) | about | {"skeleton": self.skeleton.to_dict()}
 
@@ -90,7 +91,7 @@ def read_results(path: PathLike) -> Results:
     check_header(first, "results", VERSION, path)
     try:
         size, skeleton = (first["width"], first["height"]), Skeleton.from_dict(first["skeleton"])
-        notes = first.get("drawn"), first.get("clock")
+        notes = map(first.get, ("drawn", "clock", "source_bytes"))
         return Results(path, first["source"], size, skeleton, first["job"], *notes)
     except (KeyError, TypeError, ValueError) as error:
         raise FeatherposeError(f"{path}: the header is damaged ({error})") from error

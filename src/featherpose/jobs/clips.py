@@ -1,6 +1,7 @@
 """One clip, streamed from its source to its files. However it ends, what was done is kept."""
 
 import csv
+import os
 import threading
 from collections import deque
 from collections.abc import Callable
@@ -91,7 +92,8 @@ def predict_clip(model: Model, settings: Settings, item: Item, show: bool, watch
         _, start, image = first = next(frames)  # so that what is no clip leaves nothing behind
         outer.enter_context(item.writing(settings))
         results = item.new_results(image.shape[1::-1], model.skeleton, settings)
-        results = replace(results, clock=clock.kind)
+        file_bytes = os.path.getsize(item.location) if os.path.isfile(item.location) else None
+        results = replace(results, clock=clock.kind, source_bytes=file_bytes)
         try:
             with ExitStack() as stack:
                 report = stack.enter_context(progress_bar(item.source, total, watched))
