@@ -12,6 +12,7 @@ import featherpose
 from featherpose import FeatherposeError, Frame, Poses, Skeleton, evaluate
 from featherpose.datasets.opening import open_dataset
 from featherpose.evaluation.evaluate import _labels
+from featherpose.evaluation.given import read_boxes
 from featherpose.formats import coco
 from featherpose.formats.results import Results, frame_line
 
@@ -267,3 +268,34 @@ def test_a_model_is_scored_on_the_slice_that_it_did_not_train_on(tmp_path, model
 def test_evaluate_checks_its_arguments(tmp_path, wrong):
     with pytest.raises(FeatherposeError, match=f"{next(iter(wrong))} must be"):
         evaluate(**{"data": save(tmp_path / "a.json", birds())} | wrong)
+
+
+def test_a_train_pictures_results_do_not_go_to_its_empty_namesake_in_val(tmp_path):
+    train, val = birds(["a.png", "b.png"]), birds(["a.png", "b.png"])
+    val["annotations"].pop()
+    records = []
+    for split, content, confidence in (("train", train, 0.9), ("val", val, 0.5)):
+        save(tmp_path / "set" / split / "labels.json", content)
+        for record, letter in zip(perfect(content, score=confidence), "ab", strict=False):
+            records.append(record | {"file_name": f"set/{split}/{letter}.png"})
+    results = save(tmp_path / "r.json", records)
+    assert evaluate(tmp_path / "set", results=results)["AP"] == pytest.approx(1)
+
+
+def test_two_files_of_one_split_keep_ids_that_do_not_clash(tmp_path):
+    parts = birds(["4.png", "3.png"]), birds(["1.png", "2.png"], first_id=3)
+    for name, content in zip("ab", parts, strict=True):
+        save(tmp_path / "set" / name / "val.json", content)
+    results = save(tmp_path / "r.json", perfect(parts[0]) + perfect(parts[1]))
+    assert evaluate(tmp_path / "set", results=results)["AP"] == pytest.approx(1)
+
+
+def test_a_detectors_people_may_be_class_0_and_its_boxes_must_be_pixels(tmp_path):
+    with open_dataset(save(tmp_path / "labels.json", birds(["a.png"]))) as splits:
+        data = splits.named("train").matched_to(featherpose.COCO)
+    record = {"image_id": 1, "score": 0.9}
+    records = [record | {"category_id": k, "bbox": [k, 0, 50, 50]} for k in (0, 1)]
+    [(boxes, _)] = read_boxes(save(tmp_path / "r.json", records), data, [])
+    assert boxes.tolist() == [[0, 0, 50, 50]]
+    with pytest.raises(FeatherposeError, match="not fractions"):
+        read_boxes(save(tmp_path / "r.json", [record | {"bbox": [0.1, 0.1, 0.5, 0.5]}]), data, [])

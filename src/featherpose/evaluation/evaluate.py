@@ -54,10 +54,12 @@ def evaluate(
     with open_dataset(check_path("data", data)) as splits:
         splits.require_no_errors()
         split, notes = split or _default_split(splits, results is not None), _notes(splits)
+        others = [p.path for k, part in splits.parts.items() if k != split for p in part.pictures]
         if results is not None:
             labels = _labels(splits, split)
             order_of = splits.as_written.get("train" if split == "holdout" else split)
-            poses = given.read_poses(Path(results), labels.matched_to(order_of or labels.skeleton))
+            labels = labels.matched_to(order_of or labels.skeleton)
+            poses = given.read_poses(Path(results), labels, others)
             protocol: dict[str, Any] = {
                 "results": Path(results).name,
                 "matched": poses.matched,
@@ -78,7 +80,7 @@ def evaluate(
             offered = protocols.ground_truth_boxes(labels)
             protocol |= {"boxes": "gt (true boxes)", "oks_nms": oks_nms}
         else:
-            offered = given.read_boxes(Path(boxes), labels)
+            offered = given.read_boxes(Path(boxes), labels, others)
             protocol |= {"boxes": Path(boxes).name, "oks_nms": oks_nms}
         found = protocols.predict_all(
             chosen.streams, labels, offered, flip_test, floor, oks_nms, threads=chosen.threads

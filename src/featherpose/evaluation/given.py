@@ -26,7 +26,7 @@ class GivenPoses:
     matched: str  # how, in words
 
 
-def read_poses(path: Path, data: Dataset) -> GivenPoses:
+def read_poses(path: Path, data: Dataset, others: Sequence[Path]) -> GivenPoses:
     """Match each record to its picture, its category and the data's points, or refuse."""
     content = _content(path)
     skeleton = _named_points(path, content)
@@ -58,9 +58,9 @@ def read_poses(path: Path, data: Dataset) -> GivenPoses:
             for group in groups
         ]
 
-    match = match_pictures(path, records, data)
+    match = match_pictures(path, records, data, others)
     found = predictions(match.grouped())
-    mismatch.check_units(path, data, found)
+    mismatch.check_units(path, data, np.concatenate([guess.keypoints for guess in found]))
     if not by_name:
         mismatch.check_point_order(path, data, found)
     if match.numbered:
@@ -70,17 +70,19 @@ def read_poses(path: Path, data: Dataset) -> GivenPoses:
     return GivenPoses(data, found, words + ", each category on its own" * by_category)
 
 
-def read_boxes(path: Path, data: Dataset) -> list[tuple[Array, Array]]:
+def read_boxes(path: Path, data: Dataset, others: Sequence[Path]) -> list[tuple[Array, Array]]:
     """Each picture's boxes as x1 y1 x2 y2, and their scores."""
     records = _records(path, _content(path), lambda record: corners(record["bbox"]))
-    if len({each.category for each in records}) > 1:  # a general detector finds other things too
-        if data.skeleton == COCO:
-            records = _of_categories(path, records, [1])
+    mismatch.check_units(path, data, np.array([each.values for each in records]))
+    used = {each.category for each in records}
+    if len(used) > 1:  # a general detector finds other things too
+        if data.skeleton == COCO:  # whose classes count from 1, and YOLO's from 0
+            records = _of_categories(path, records, [0 if 0 in used else 1])
         elif data.coco_ids:
             records = _of_categories(path, records, list(data.categories))
     return [
         (np.reshape([each.values for each in group], (-1, 4)), np.array([e.score for e in group]))
-        for group in match_pictures(path, records, data).grouped()
+        for group in match_pictures(path, records, data, others).grouped()
     ]
 
 

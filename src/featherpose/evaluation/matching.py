@@ -60,10 +60,15 @@ class Match:
         return groups
 
 
-def match_pictures(path: Path, records: Sequence[Record], data: Dataset) -> Match:
-    """One rule serves the whole file, since an id may be another picture's name or frame."""
+def match_pictures(
+    path: Path, records: Sequence[Record], data: Dataset, others: Sequence[Path]
+) -> Match:
+    """One rule serves the whole file, since an id may be another picture's name or frame.
+
+    A record that names one of the `others`, of another split, is not given to its namesake.
+    """
     if any(record.file_name for record in records):
-        match = _by_file_name(path, records, data)
+        match = _by_file_name(path, records, data, others)
     elif _are_frames(path, records, data):
         match = _by_frame(path, records, data)
     else:
@@ -115,13 +120,16 @@ def _namesakes(path: Path, name: _Key) -> FeatherposeError:
     )
 
 
-def _by_file_name(path: Path, records: Sequence[Record], data: Dataset) -> Match:
+def _by_file_name(
+    path: Path, records: Sequence[Record], data: Dataset, others: Sequence[Path]
+) -> Match:
     """By the longest ending that two paths share. Of namesakes, the closest has the picture."""
     holders: dict[tuple[_Key, ...], list[int]] = defaultdict(list)
     for i, picture in enumerate(data.pictures):
         for stem in {picture.path.stem, source_name(picture.path)}:
             for ending in _endings(picture.path.parent.parts, stem):
                 holders[ending].append(i)
+    known = holders.keys() | {x for file in others for x in _endings(file.parent.parts, file.stem)}
     ids = {identifier(picture.id): i for i, picture in enumerate(data.pictures)}
     keys = [record.file_name or record.image for record in records]
     pictures: dict[_Key, int] = {key: ids[key] for key in keys if key in ids}
@@ -129,7 +137,7 @@ def _by_file_name(path: Path, records: Sequence[Record], data: Dataset) -> Match
     for name, image in {r.file_name: r.image for r in records if r.file_name}.items():
         written = PureWindowsPath(name)
         endings = _endings(written.parent.parts, written.stem)
-        if ending := next((ending for ending in endings if ending in holders), ()):
+        if (ending := next((ending for ending in endings if ending in known), ())) in holders:
             found = holders[ending]
             if len(found) > 1:
                 found = [i for i in found if data.pictures[i].path.suffix == written.suffix]

@@ -11,6 +11,7 @@ from featherpose.datasets.dataset import ABSENT, Dataset
 from featherpose.errors import FeatherposeError
 from featherpose.evaluation import metrics
 from featherpose.evaluation.metrics import MOST_PEOPLE, Predictions
+from featherpose.geometry import Array
 
 _SAMPLE = 200  # pictures
 _ENOUGH_INSTANCES = 5  # with fewer, only a near-perfect fit is evidence
@@ -21,11 +22,10 @@ def _sample(data: Dataset) -> list[int]:
     return posed[:: max(1, len(posed) // _SAMPLE)]
 
 
-def check_units(path: Path, data: Dataset, predictions: Sequence[Predictions]) -> None:
-    points = np.concatenate([guess.keypoints for guess in predictions])
-    if (points % 1).any() and np.abs(points).max() < 2:
+def check_units(path: Path, data: Dataset, places: Array) -> None:
+    if (places % 1).any() and np.abs(places).max() < 2:
         raise FeatherposeError(
-            f"{path}: its points are all near the origin: they must be pixels of the pictures of "
+            f"{path}: its places are all near the origin: they must be pixels of the pictures of "
             f"{data.name}, not fractions"
         )
 
