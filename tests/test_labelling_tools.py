@@ -301,6 +301,21 @@ def test_labelme_groups_its_points_and_may_hold_its_picture(tmp_path):
     assert (len(empty.boxes), empty.size, said(splits, "error")) == (0, (128, 96), "")
 
 
+def test_labelme_files_keep_their_pictures_through_renumbering_and_take_ungrouped_boxes(tmp_path):
+    shapes = [
+        {"label": name, "points": [point], "group_id": 4, "shape_type": "point"}
+        for name, point in zip(BIRD, POINTS.tolist(), strict=True)
+    ]
+    shapes += [{"label": "bird", "points": [[5, 15], [62, 70]], "shape_type": "rectangle"}]
+    for number in (1, 2):
+        picture(tmp_path / f"{number}.png")
+    saved(tmp_path / "2.json", {"shapes": shapes, "imagePath": "1.png"})
+    splits = read(tmp_path)
+    [found] = splits.parts["train"].pictures
+    assert (found.path.name, found.boxes.tolist()) == ("2.png", [[5, 15, 62, 70]])
+    assert "names 1.png" in said(splits, "warning")
+
+
 def test_mpii_counts_from_one_and_names_its_joints(tmp_path):
     def person(image, x):
         joints = [[-1, -1]] + [[x + k, 11 + 4 * k] for k in range(1, 16)]

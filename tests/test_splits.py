@@ -127,3 +127,21 @@ def test_the_slice_that_the_bundled_models_never_saw(data):
 def test_a_guessed_folder_is_announced(tmp_path):
     splits = read(yolo(tmp_path, f"{SHAPE}train: /content/set/images"))
     assert f"/content/set/images is not there, so {tmp_path / 'images'} is read" in splits.said
+
+
+def test_exports_that_are_unzipped_into_train_and_val_are_those_splits(tmp_path):
+    for split in ("train", "val"):
+        path = tmp_path / split / "annotations" / "person_keypoints_default.json"
+        save(path, birds([f"{split}.png"]), pictures="../images")
+    assert names_of(read(tmp_path), "val", tmp_path) == ["val/images/val.png"]
+
+
+def test_pictures_are_found_in_the_folder_of_the_split_that_a_file_speaks_of(tmp_path):
+    save(tmp_path / "annotations" / "train_keypoints.json", birds(["a.png"]), "../images/train")
+    assert names_of(read(tmp_path), "train", tmp_path) == ["images/train/a.png"]
+
+
+def test_a_copy_that_still_points_at_its_original_is_warned_of(tmp_path):
+    for name in ("original", "copy"):
+        config = yolo(tmp_path / name, f"{SHAPE}path: {tmp_path / 'original'}\ntrain: images")
+    assert "copy/images is there too" in said(read(config), "warning")

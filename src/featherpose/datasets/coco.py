@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from featherpose import geometry
-from featherpose.datasets.dataset import ABSENT, AREA_FROM_BOX, Dataset, Faults, Picture
+from featherpose.datasets.dataset import ABSENT, AREA_FROM_BOX, Dataset, Faults, Picture, split_name
 from featherpose.datasets.instances import Instance, assemble, read_points
 from featherpose.datasets.paths import find_below
 from featherpose.datasets.skeletons import read_skeleton
@@ -217,6 +217,8 @@ def _picture_folder(path: Path, names: list[str]) -> Path:
     split = path.stem.removeprefix("person_keypoints_")
     endings = [split, f"images/{split}", split.split("_")[-1], "images", "."]
     endings += [f"{split}/images", "data"]
+    if known := split_name(path.stem):
+        endings += [known, f"images/{known}", f"{known}/images"]
     folders = [base / end for base in (path.parent, path.parent / "..") for end in endings]
 
     def found(folder: Path) -> tuple[int, int]:

@@ -17,6 +17,7 @@ UNKNOWN, ABSENT, HIDDEN, VISIBLE = -1, 0, 1, 2
 labels, which teaches neither a position nor a low score."""
 
 SPLITS = ("train", "val", "test")
+_SPLIT = "(train|val|test)(?:ing|id|idation)?"
 HELD_OUT = "held-out slice"
 AREA_FROM_BOX = f"{AREA_OF_BOX} x the box"
 
@@ -155,7 +156,13 @@ class Faults:
         return [fault for fault in self.found if fault.level == "error"]
 
 
+def folder_split(folder: Path) -> str | None:
+    """The split that a folder's name speaks of, or that a folder above it is named for."""
+    above = (name for name in folder.parts[::-1] if re.fullmatch(f"(?i){_SPLIT}", name))
+    return split_name(folder.name) or split_name(next(above, ""))
+
+
 def split_name(text: str) -> str | None:
     """The split, "train", "val" or "test", that a key or a file's name speaks of."""
-    found = re.findall(r"(?<![a-z])(train|val|test)(?:ing|id|idation)?(?![a-z])", text.lower())
+    found = re.findall(f"(?<![a-z]){_SPLIT}(?![a-z])", text.lower())
     return found[-1] if found else None

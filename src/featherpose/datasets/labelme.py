@@ -2,6 +2,7 @@
 
 import base64
 import os
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -47,7 +48,11 @@ def read(path: Path, content: Any, faults: Faults) -> Iterator[Marked]:
                 faults.note(path.parent, "leaving out shapes other than points and rectangles")
         sides = [int(number(content.get(key) or 0, key)) for key in ("imageWidth", "imageHeight")]
         size = (sides[0], sides[1]) if min(sides) > 0 else None
-        yield Marked(str(path), _places(path, content), group(points, boxes), size)
+        tried = _places(path, content)
+        if len({file.name for file in tried if os.path.isfile(file)}) > 1:
+            other = PureWindowsPath(content["imagePath"]).name
+            faults.warning(path, f"names {other}, but is taken for the picture of its own name")
+        yield Marked(str(path), tried, group(points, _with_groups(boxes, points)), size)
     except MALFORMED as error:
         faults.error(path, describe(error))
 
@@ -55,6 +60,26 @@ def read(path: Path, content: Any, faults: Faults) -> Iterator[Marked]:
 def _places(path: Path, content: Any) -> list[Path]:
     """A picture and its labels are often renamed together."""
     written = str(content["imagePath"])
-    renamed = path.with_name(path.stem + PureWindowsPath(written).suffix)
-    found = places_of(written, path.parent, path.parent / ".." / "images")
-    return list(dict.fromkeys([*found, renamed]))
+    folders = path.parent, path.parent / ".." / "images"
+    found = places_of(written, *folders)
+    if PureWindowsPath(written).stem == path.stem:
+        return found
+    return places_of(path.stem + PureWindowsPath(written).suffix, *folders) + found
+
+
+def _with_groups(boxes: dict[Any, Subject], points: list[Any]) -> dict[Any, Subject]:
+    """A group with no rectangle takes the smallest ungrouped one that holds most of its points."""
+    boxes, groups = dict(boxes), defaultdict(list)
+    for owner, _, place in points:
+        if owner is not None and owner not in boxes:
+            groups[owner].append(place)
+    for owner, places in groups.items():
+        fitting = {
+            key: float(geometry.box_area(box))
+            for key, subject in boxes.items()
+            if isinstance(key, int) and (box := subject.box) is not None
+            if geometry.inside(np.array(places), box).mean() > 0.8
+        }
+        if fitting:
+            boxes[owner] = boxes.pop(min(fitting, key=fitting.__getitem__))
+    return boxes

@@ -113,6 +113,10 @@ def _merged(path: Path, split: str, a: Dataset, b: Dataset) -> Dataset:
         raise FeatherposeError(
             f"{path}: two label files describe the same {split} pictures. Give one of the files."
         )
-    pictures = [replace(picture, id=picture.path.stem) for picture in a.pictures + b.pictures]
+    pictures = a.pictures + b.pictures
+    coco_ids = a.coco_ids and b.coco_ids and a.categories == b.categories
+    if not (coco_ids := coco_ids and len({picture.id for picture in pictures}) == len(pictures)):
+        pictures = [replace(picture, id=picture.path.stem) for picture in pictures]
     area = a.area if a.area == b.area else f"{a.area} + {b.area}"
-    return Dataset(f"{a.name} + {b.name}", a.skeleton, pictures, area, a.categories | b.categories)
+    name, categories = f"{a.name} + {b.name}", a.categories | b.categories
+    return Dataset(name, a.skeleton, pictures, area, categories, coco_ids)

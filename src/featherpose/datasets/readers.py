@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from featherpose.datasets import coco, deeplabcut, label_studio, labelme, mpii, sleap, yolo
-from featherpose.datasets.dataset import Dataset, Faults, split_name
+from featherpose.datasets.dataset import Dataset, Faults, folder_split, split_name
 from featherpose.datasets.marks import Marked, to_splits
 from featherpose.errors import FeatherposeError
 from featherpose.files import natural_key, read_json
@@ -91,6 +91,8 @@ def read_folder(root: Path, scratch: Scratch, faults: Faults) -> Found:
             found.append((file.split, coco.read_coco(file.path, file.content, faults)))
             if cocos_names and not _has_cocos_name(file.path):
                 faults.mend(file.path, "is read with the person_keypoints files", "note")
+            if file.split != "train" and not split_name("/".join(file.path.parts[-2:])):
+                faults.mend(file.path, f"is {file.split}, as a folder above it says", "note")
         elif not coco.is_coco(file.content):
             others.append(file)
     tables = list(filter(deeplabcut.is_table, files))
@@ -150,20 +152,20 @@ def _parsed(
     if any(_COCO_DOWNLOAD.fullmatch(file.name) for file in files):
         files = list(filter(_has_cocos_name, files))
     for file in files:
-        folder_split = split_name(file.relative_to(root).parent.name)
+        by_folder = folder_split(file.relative_to(root).parent)
         try:
-            yield _parse(file, folder_split, scratch)
+            yield _parse(file, by_folder, scratch)
         except FeatherposeError as error:
-            if folder_split or split_name(file.stem):
+            if by_folder or split_name(file.stem):
                 raise
             unreadable.append(error)
 
 
-def _parse(path: Path, folder_split: str | None, scratch: Scratch) -> _File:
+def _parse(path: Path, by_folder: str | None, scratch: Scratch) -> _File:
     content = yolo.read_yaml(path) if path.suffix.lower() in _YAML else read_json(path)
     if labelme.is_labelme(content):  # which is named for its picture, and not for a split
-        return _File(path, labelme.unembedded(path, content, scratch), folder_split or "train")
-    return _File(path, content, split_name(path.stem) or folder_split or "train")
+        return _File(path, labelme.unembedded(path, content, scratch), by_folder or "train")
+    return _File(path, content, split_name(path.stem) or by_folder or "train")
 
 
 def _read_tools(path: Path, files: Sequence[_File], faults: Faults) -> Found:

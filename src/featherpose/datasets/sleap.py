@@ -9,7 +9,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from featherpose.datasets.dataset import Dataset, Faults, split_name
+from featherpose.datasets.dataset import Dataset, Faults, folder_split, split_name
 from featherpose.datasets.marks import Marked, Subject, first_there, places_of, to_splits
 from featherpose.errors import FeatherposeError, counted, require_extra
 from featherpose.files import write_bytes
@@ -24,9 +24,10 @@ def read_sleap(
     path: Path, files: Sequence[Path], scratch: Path, faults: Faults
 ) -> list[tuple[str, Dataset]]:
     """One file, or one for each split. The frames of videos are written below `scratch`."""
-    splits = {split_name(file.name) or "train": file for file in files}
+    below = {file: file.relative_to(path) for file in files}
+    splits = {split_name(f.name) or folder_split(below[f].parent) or "train": f for f in files}
     if len(splits) < len(files):
-        names = ", ".join(file.name for file in files)
+        names = ", ".join(map(str, below.values()))
         raise FeatherposeError(f"{path}: holds several SLEAP files. Give one: {names}")
     require_extra("labels", "sleap_io")
     import sleap_io

@@ -73,8 +73,13 @@ def _locate(path: Path, root: str, written: str, faults: Faults) -> tuple[Path |
         next((p for base in bases if (p := find_below(base, text, whole=True)).exists()), None)
         for text in (written, beside)
     )
-    if exact and near and not exact.samefile(near):
-        faults.mend(path, f"{written} is read as written, though {near} is there too")
+    # A copy of a dataset keeps the `path` of the original.
+    for other in filter(None, (near, find_below(path.parent, beside, whole=True))):
+        if exact and other.exists() and not exact.samefile(other):
+            faults.mend(
+                path, f"{written} is read as written, as {exact}, though {other} is there too"
+            )
+            break
     if exact or near:
         return exact or near, not exact
     split = split_name("/".join(PureWindowsPath(beside).parts[-2:]))

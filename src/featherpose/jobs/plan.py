@@ -40,7 +40,8 @@ def plan(
                 if location in seen:
                     continue
                 seen.add(location)
-                identity = repr((location, _stamp(location), digest, settings))
+                bearing = settings if clip else replace(settings, clip_formats=())
+                identity = repr((location, _stamp(location), digest, bearing))
                 job = hashlib.sha256(identity.encode()).hexdigest()[:20]
                 item = Item(path, location, clip, str(out.absolute() / _shortened(name)), job)
                 bases = names.setdefault((item.base, clip), numbered(item.base))
