@@ -161,6 +161,23 @@ def test_a_real_walker_leads_with_each_leg_in_turn(model, data, clip, start, cha
 
 
 @LAGS
+def test_arms_that_are_renamed_keep_their_own_wrists(lag):
+    """Arms come down from overhead, and the network takes the front for the back at times."""
+    times = np.arange(0, 2, 1 / 30)
+    truth = figure(times, turn=90)[:, :17]
+    way = np.exp(1j * np.interp(times, [0, 2], [-1.9, 1.2]))
+    for k, reach in ((7, 70), (9, 130)):
+        out = reach * np.stack([way.real, way.imag], 1)
+        side = np.sign(truth[0, 5, 0] - truth[0, 6, 0])
+        truth[:, k], truth[:, k + 1] = truth[:, 5] + out * (side, 1), truth[:, 6] + out * (-side, 1)
+    seen, scores = truth.copy(), np.full(truth.shape[:2], 0.9)
+    seen[25:45] = seen[25:45, COCO.flip_order]
+    scores[24, 9], scores[25:45, 9] = 0.05, 0.4
+    found = named(times, seen, lag, scores=scores)
+    assert np.linalg.norm(found[:, 9:11] - found[:, 7:9], axis=2).max() < 61
+
+
+@LAGS
 def test_a_hidden_wrist_that_leaps_about_does_not_rename_the_arm_in_view(lag):
     times = np.arange(0, 8, 1 / 30)
     points = figure(times, shoulder=(0, -25))[:, :17]

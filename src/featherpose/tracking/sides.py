@@ -32,12 +32,13 @@ _SIGNS = 1 - 2 * _EXCHANGED
 _BELOW_THE_HIPS = 0b110  # the state that exchanges knees and ankles
 _BROKEN = np.abs(np.diff(_EXCHANGED))  # (state, link) whether joined pairs are treated unalike
 
-# Costs. The first seven are for each second.
+# Costs. The first eight are for each second.
 _RENAMING = 10.0  # of a pair
 _HABIT = 0.05  # the share of that which is left in a step seen from the side
 _UNLINKING = np.array([[30.0, 2.0], [8.0, 4.0]])  # for legs and for arms
 _UNEQUAL = 1000.0  # for each body length by which the shanks differ in a step
 _CROSSED = 1000.0  # and by which the leading foot's knee lies behind the other
+_STRETCHED = 1000.0  # and by which any bone becomes far longer than the network has it
 _HALF_HIDDEN = 300.0  # of joining a sure joint to a doubtful one, and their partners likewise
 _TWISTED = 60.0  # of shoulders that face one way over hips that face the other
 _WRONG_LEAD = 6.0
@@ -56,6 +57,7 @@ _FRONTAL = 0.47, 0.68
 _TRAVELLING = 0.3  # body lengths a second
 _TRUNK_WIDTH = 0.07  # body lengths, from which shoulders and hips plainly face one way
 _FEET_APART, _KNEES_APART = 0.1, 0.05  # body lengths, from which one plainly leads
+_MOST_STRETCH = 0.08  # body lengths, which a bone may gain as it is joined anew
 _SHANK_NOISE = 0.015  # body lengths
 _CLEAR_SWING = 0.002  # the gaps of feet and of hands, multiplied and summed over seconds
 _SURE = 0.25
@@ -142,6 +144,7 @@ class Sides:
         if doubted[_LEGS]:
             rates[_LEGS] += _UNEQUAL * _shank_differences(left, right)
             rates[_LEGS] += _CROSSED * _crossed_shanks(gaps[_LEGS])
+        rates += _STRETCHED * _stretches(left, right, sure)
         if self._frontal <= _FRONTAL[0]:
             # From the side, the near arm's joints are the sure ones.
             links = surer[_ARMS, :, 1:] * surer[_ARMS, :, :-1]
@@ -262,6 +265,14 @@ def _shank_differences(left: Array, right: Array) -> Array:
     knees, ankles = np.stack([left[_LEGS, 1:], right[_LEGS, 1:]], 1)
     shanks = np.abs([knees - ankles, knees - ankles[::-1]])
     return (np.abs(shanks[:, 0] - shanks[:, 1]) - _SHANK_NOISE).clip(0)[_BROKEN[:, 1]]
+
+
+def _stretches(left: Array, right: Array, sure: Array) -> Array:
+    """(limb, state) body lengths, such as that of a forearm that is drawn across the chest."""
+    ends = np.array([left, right])
+    own, crossed = (np.abs(ends[..., :-1] - far[..., 1:]).max(0) for far in (ends, ends[::-1]))
+    plain = np.minimum(sure[:, :-1], sure[:, 1:]) >= _SURE
+    return (plain * (crossed - own - _MOST_STRETCH).clip(0)) @ _BROKEN.T
 
 
 def _crossed_shanks(gaps: Array) -> Array:
