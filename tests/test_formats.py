@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from helpers import figures
+from labelled import picture
 
 from featherpose import COCO, FeatherposeError, Frame, Skeleton, read_results
 from featherpose.formats import angles, coco, deeplabcut, openpose, sleap, table, yolo
@@ -101,6 +102,15 @@ def test_sleap_io_and_movement_open_our_sleap_file(clip, tmp_path):
     position = position.rename({d: d.rstrip("s") for d in position.dims if d.endswith("s")})
     nose = position.sel(keypoint="nose", individual="id_400", space="x").values
     np.testing.assert_array_equal(nose, [np.nan, np.nan, 200, np.nan, 210])
+
+
+def test_the_sleap_file_of_a_folder_of_frames_opens(clip, tmp_path):
+    import sleap_io
+
+    for i in range(5):
+        picture(tmp_path / "frames" / f"{i}.png")
+    sleap.write(tmp_path / "clip.slp", replace(clip, source=str(tmp_path / "frames")))
+    assert sleap_io.load_slp(str(tmp_path / "clip.slp")).video.shape[:3] == (5, 96, 128)
 
 
 def test_pycocotools_opens_our_results(clip, tmp_path):

@@ -18,7 +18,8 @@ def write(path: Path, clip: Results) -> None:
     skeleton.add_symmetries([(names[a], names[b]) for a, b in clip.skeleton.flip_pairs])
     source = Path(clip.source).absolute()
     stills = [str(source / file) for file in frame_files(source)] if os.path.isdir(source) else []
-    video = sleap_io.Video(stills or str(source), open_backend=False)
+    # Without a backend, a list of stills is saved in a form that cannot be loaded.
+    video = sleap_io.Video(stills or str(source), open_backend=bool(stills))
     tracks, frames = {}, []
     for frame in clip:
         poses, instances = frame.poses, []
