@@ -139,7 +139,8 @@ def draw_on(canvas: Array, poses: Poses, style: Style = _PLAIN) -> Array:
             if shown[a] and shown[b]
         ]
         for start, end, thickness, _ in lines:
-            _line(canvas, start, end, _OUTLINE, 1.3 * thickness + 1)
+            # A wider outline would drown a line of one pixel.
+            _line(canvas, start, end, _OUTLINE, 1.3 * thickness + 1 if thickness >= 1.5 else 2)
         for start, end, thickness, colour in lines:
             _line(canvas, start, end, colour, thickness)
         for k in np.flatnonzero(shown).tolist():
