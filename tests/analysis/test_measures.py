@@ -187,3 +187,8 @@ def test_a_face_that_is_misread_for_a_moment_does_not_turn_the_person_round(meas
     ears = points[100:120, 3:5].mean(1)
     points[100:120, 0] = 2 * ears - points[100:120, 0]
     assert measure(points)["angles"]["trunk_lean"]["min"] == pytest.approx(80, abs=1)
+
+
+def test_a_walk_that_is_not_seen_from_the_side_gives_no_repetitions(measure):
+    found = measure(walk(TIMES, turn=55))
+    assert (found["gait"], found["repetitions"]) == (None, 0)

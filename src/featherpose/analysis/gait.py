@@ -15,8 +15,9 @@ from featherpose.geometry import Array
 from featherpose.tracking.sides import LONGEST_PERIOD
 
 _LEAST_SWING = 0.08  # standing heights that a foot travels against the hips
-_MOST_BOUNCE = 0.13  # standing heights that the hips sink by; a lunge goes deeper
+MOST_BOUNCE = 0.13  # standing heights that the hips sink by; a lunge goes deeper
 _MOST_LEAN = 45  # degrees
+_UNEVEN = 1.8  # times the shortest step
 _PAUSE = 2.0  # times the usual step
 
 
@@ -72,7 +73,7 @@ def find_gait(body: Body) -> Gait | None:
     def is_step(a: Strike, b: Strike) -> bool:
         heights, facing = standing[a.row : b.row + 1], body.facing[a.row : b.row + 1]
         whole = np.isfinite(heights).mean() > 0.7 and (facing == facing[0]).all()
-        return a.side != b.side and whole and np.nanmax(heights) - np.nanmin(heights) < _MOST_BOUNCE
+        return a.side != b.side and whole and np.nanmax(heights) - np.nanmin(heights) < MOST_BOUNCE
 
     pairs = [(a, b) for a, b in pairwise(strikes) if a.row < b.row and is_step(a, b)]
     if pairs:
@@ -80,7 +81,9 @@ def find_gait(body: Body) -> Gait | None:
         pairs = [(a, b) for a, b in pairs if b.time - a.time <= longest]
     firsts, seconds = {a for a, _ in pairs}, {b for _, b in pairs}
     pairs = [(a, b) for a, b in pairs if a in seconds or b in firsts]
-    if not pairs:
+    seconds_each = [b.time - a.time for a, b in pairs]
+    # Among so few, one strike that is misplaced behind a passer-by would set every figure.
+    if not pairs or (len(pairs) < 4 and max(seconds_each) > _UNEVEN * min(seconds_each)):
         return None
 
     belt = _ground_speed(body, ahead, hips, pairs)

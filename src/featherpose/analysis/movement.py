@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from featherpose.analysis.angles import signed_angles
+from featherpose.analysis.angles import Angle, signed_angles
 from featherpose.analysis.body import SIDES, Body
 from featherpose.analysis.filtering import period
 from featherpose.analysis.gait import Gait, cycles, find_gait
@@ -61,7 +61,7 @@ class Movement:
             "repetitions": len(found),
             "repetition_signal": self.exercise.signal if self.exercise else None,
             "repetition_list": [self._repetition(each) for each in found],
-            "angles": {name: _range(angle.degrees) for name, angle in self.angles.items()},
+            "angles": {name: _range(angle) for name, angle in self.angles.items()},
             "left_minus_right": self._differences(),
             "gait": self._gait(self.gait) if self.gait else None,
             "unit": self.unit,
@@ -142,7 +142,7 @@ class Movement:
         if not body.human:
             return ["The skeleton has no human arm or leg, so it gets only positions and speeds."]
         side_on, notes = body.side_on[seen].mean(), []
-        if not side_on:
+        if not side_on or (side_on < 0.5 and np.isnan(body.facing).all()):
             notes.append(
                 "The view is not from the side, so flexion, trunk lean and steps would mean "
                 "nothing, and are left out."
@@ -178,14 +178,15 @@ def _first_known(degrees: Array) -> float | None:
     return next(iter(plain(degrees[np.isfinite(degrees)], 1)), None)
 
 
-def _range(degrees: Array) -> Data:
-    known = degrees[np.isfinite(degrees)]
+def _range(angle: Angle) -> Data:
+    """A straight line across a gap may cut a corner, so only measured frames give extremes."""
+    known = angle.degrees[np.isfinite(angle.degrees) & ~angle.filled]
     low, high = (known.min(), known.max()) if len(known) >= _LEAST_FRAMES else (np.nan, np.nan)
     return {
         "min": plain(low, 1),
         "max": plain(high, 1),
         "range": plain(high - low, 1),
-        "missing": plain(1 - len(known) / len(degrees), 3),
+        "missing": plain(np.isnan(angle.degrees).mean(), 3),
     }
 
 

@@ -33,7 +33,7 @@ def write_trc(path: Path, movement: Movement) -> None:
     places = np.stack([points.real, points.imag - floor, np.zeros(points.shape)], -1)
     places[~known] = np.nan
     names = [re.sub(r"\s", "_", canonical_name(name)) for name in series.skeleton.names]
-    rate, count = f"{1 / period(series.times):.6g}", len(series.times)
+    rate, count = f"{1 / period(series.times):.5g}", len(series.times)
     about = {
         "DataRate": rate,
         "CameraRate": rate,

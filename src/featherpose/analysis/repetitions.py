@@ -12,6 +12,7 @@ from scipy import signal
 
 from featherpose.analysis.body import SIDES, Body
 from featherpose.analysis.filtering import bridged, mean_of_known
+from featherpose.analysis.gait import MOST_BOUNCE
 from featherpose.geometry import Array
 
 LEAST_DEPTH = 0.05
@@ -21,6 +22,7 @@ _LEAST_SHARE, _MOST_SHARE = 0.4, 3.0  # of the usual swing, for one to count
 _AT_REST = 0.05  # of a swing: this near to its resting level, a repetition is nearly over
 _LEAST_SECONDS, _LONGEST_SECONDS = 0.25, 60.0
 _MOST_DRIFT = 0.45  # of their depth, by which two repetitions' turns and rests differ in all
+_MOST_TRAVEL = 0.25  # standing heights, in one swing of a limb or a slight one of the trunk
 _ALIKE = 0.85  # the cosine between two repetitions' changes of pose
 
 
@@ -53,6 +55,9 @@ def find_repetitions(body: Body, excluded: Array) -> Exercise | None:
         ways = {way: _swings(body.times, way * values) for way in (sign, -sign)}
         way, found = max(ways.items(), key=lambda item: len(item[1]))
         found = _repeated(body, way * bridged(body.times, values), found)
+        slight = np.median([each.depth for each in found] or 0) < MOST_BOUNCE
+        if (slight or name.startswith(SIDES)) and _travel(body, found) > _MOST_TRAVEL:
+            continue  # somebody who walks, seen from where steps are not found
         score = weight * sum(each.depth * (each.end - each.start) for each in found)
         if score > most:
             best, most = Exercise(name, values, found), score
@@ -73,6 +78,15 @@ def _signals(body: Body) -> Iterator[tuple[str, Array, float]]:
             reach = body.point(side, part) - body.point(side, base)
             yield f"{side} {part} above {base}", reach.imag, 0.6
             yield f"{side} {part} beside {base}", reach.real, 0.5
+
+
+def _travel(body: Body, swings: list[Repetition]) -> float:
+    """Standing heights that the hips usually move by, from a swing's start to its end."""
+    if not swings:
+        return 0.0
+    hips = bridged(body.times, body.centre("hip"))
+    start, end = np.interp([(s.start, s.end) for s in swings], body.times, hips).T
+    return float(np.median(np.abs(end - start) / body.size[[s.row for s in swings]]))
 
 
 def _swings(times: Array, values: Array) -> list[Repetition]:
