@@ -105,7 +105,7 @@ def test_box_ap_agrees_with_pycocotools(truth, tmp_path):
         labels = splits.parts["train"]
     predictions = [
         metrics.Predictions(None, scores, boxes)
-        for boxes, scores in given.read_boxes(tmp_path / "b.json", labels)
+        for boxes, scores in given.read_boxes(tmp_path / "b.json", labels, [])
     ]
     assert metrics.box_ap(labels, predictions) == pytest.approx(
         reference(truth, tmp_path / "b.json", "bbox")[0]

@@ -9,7 +9,7 @@ import cv2
 
 from featherpose.errors import FeatherposeError
 from featherpose.geometry import Array
-from featherpose.media.images import quiet_opencv
+from featherpose.media.deep_colour import quiet_opencv
 
 
 def camera_number(source: object) -> int | None:

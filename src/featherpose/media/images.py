@@ -7,20 +7,19 @@ import io
 import os
 import struct
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
-from mmap import ACCESS_READ, mmap
 from pathlib import Path
 from typing import IO, Any, TypeGuard
 
 import cv2
 import numpy as np
 from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
-from PIL.PngImagePlugin import PngImageFile
 
 from featherpose.errors import FeatherposeError
 from featherpose.files import PathLike, check_path, naming, write_bytes
 from featherpose.geometry import Array, Size
+from featherpose.media import deep_colour
 from featherpose.media.levels import Levels
 
 Encoded = PathLike | bytes | bytearray | memoryview | IO[bytes]
@@ -40,7 +39,7 @@ PICTURE_SUFFIXES = frozenset(
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "AVIF", "PPM")
 _HEIF_BRANDS = (b"ftyphei", b"ftyphev", b"ftypmif", b"ftypmsf")
 _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-_WHITE_IS_ZERO, _PLANES = 0, 2  # values of TIFF tags
+_WHITE_IS_ZERO = 0  # in a TIFF
 _TURNS: dict[object, Image.Transpose] = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -221,9 +220,9 @@ def _open_other(path: PathLike, file: IO[bytes], start: bytes) -> Image.Image:
         from pi_heif import HeifImageFile
 
         return HeifImageFile(file)
-    if start.startswith(_TIFF_STARTS) and (pages := _opencv_pages(file, 0, 2)):
+    if start.startswith(_TIFF_STARTS) and (pages := deep_colour.opencv_pages(file, 0, 2)):
         (tags := Image.Exif()).load_from_fp(file)
-        _refuse_planes(path, tags)
+        deep_colour.refuse_planes(path, tags)
         if len(pages) > 1:
             raise FeatherposeError(
                 f"{path}: a stack of {pages[0].dtype} samples in this layout is not read. Save it "
@@ -239,66 +238,16 @@ def _open_other(path: PathLike, file: IO[bytes], start: bytes) -> Image.Image:
     )
 
 
-def _opencv_pages(file: IO[bytes], first: int, count: int, alpha: bool = False) -> list[Array]:
-    """Grey, RGB or RGBA at full depth, where Pillow keeps only the high byte, or reads nothing."""
-    flags = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR | cv2.IMREAD_IGNORE_ORIENTATION
-    flags, order = (cv2.IMREAD_UNCHANGED, [2, 1, 0, 3]) if alpha else (flags, [2, 1, 0])
-    held = isinstance(file, io.BytesIO) and file.getbuffer()
-    with (
-        quiet_opencv(),
-        suppress(cv2.error),
-        held or mmap(file.fileno(), 0, access=ACCESS_READ) as content,
-    ):
-        span = first, first + count
-        pages = cv2.imdecodemulti(np.frombuffer(content, np.uint8), flags, None, span)[1]
-        return [
-            page if page.ndim == 2 else page[..., order[: page.shape[2]]] for page in pages or ()
-        ]
-    return []
-
-
-@contextmanager
-def quiet_opencv() -> Iterator[None]:
-    level = cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
-    try:
-        yield
-    finally:
-        cv2.utils.logging.setLogLevel(level)
-
-
 def deep_values(image: Image.Image) -> Array | None:
     """The samples of a picture that has more than 8 bits, before it is loaded."""
-    tags = getattr(image, "tag_v2", {})
     if image.mode.startswith(("I", "F")):
         _load(image)
         values = np.asarray(image)
+        tags = getattr(image, "tag_v2", {})
         if tags.get(ExifTags.Base.PhotometricInterpretation) == _WHITE_IS_ZERO:
             return -values if image.mode == "F" else ~values
         return values
-    tiles, file = getattr(image, "tile", None), getattr(image, "fp", None)
-    if not tiles or image.mode not in ("RGB", "RGBA") or image.format == "BMP":
-        return None
-    _refuse_planes(getattr(file, "name", "The picture"), tags)
-    deep = ";16" in str(tiles[0].args) and "transparency" not in image.info
-    if deep and isinstance(file, io.BufferedReader | io.BytesIO):
-        for page in _opencv_pages(file, image.tell(), 1, image.mode == "RGBA"):
-            if page.dtype == np.uint16 and page.ndim == 3 and _opaque(page):
-                return page[..., :3]
-    return None
-
-
-def _opaque(page: Array) -> bool:
-    return page.shape[2] == 3 or 0 < page[..., 3].min() == page[..., 3].max()
-
-
-def _refuse_planes(name: object, tags: Mapping[int, Any]) -> None:
-    """Both Pillow and OpenCV scramble such a TIFF."""
-    bits = np.ravel(tags.get(ExifTags.Base.BitsPerSample, 8))
-    if tags.get(ExifTags.Base.PlanarConfiguration) == _PLANES and len(bits) > 1 and bits[0] > 8:
-        raise FeatherposeError(
-            f"{name}: a TIFF with {bits[0]} bits of each colour in separate planes is not read. "
-            "Save it interleaved, or with 8 bits."
-        )
+    return deep_colour.samples(image)
 
 
 def as_shown(image: Image.Image, levels: Levels | None = None) -> Array:
@@ -312,17 +261,9 @@ def as_shown(image: Image.Image, levels: Levels | None = None) -> Array:
             values[deep == image.info["transparency"]] = 255
         shown = Image.fromarray(values)
         shown.info["icc_profile"] = image.info.get("icc_profile")
-        turn = None if image.format == "TIFF" else _TURNS.get(_orientation(_twin(image)))
+        turn = None if image.format == "TIFF" else _TURNS.get(_orientation(deep_colour.twin(image)))
     # Pillow's `exif_transpose` also rewrites the other tags, and fails on ill-typed ones.
     return _in_srgb(shown if turn is None else shown.transpose(turn))
-
-
-def _twin(image: Image.Image) -> Image.Image:
-    """A PNG is loaded in 8 bits by a look at its tags, and the caller may give it again."""
-    if not isinstance(image, PngImageFile) or not image.tile or not image.fp:
-        return image
-    image.fp.seek(0)
-    return PngImageFile(image.fp)
 
 
 def _load(image: Image.Image) -> None:

@@ -7,26 +7,18 @@ for leaving the network's names, for joints that jump, and for a leg that leads 
 
 from collections import deque
 from dataclasses import replace
-from functools import cache
-from string import digits
-from typing import NamedTuple
 
 import numpy as np
 
 from featherpose.geometry import Array, box_length
 from featherpose.poses import Poses
-from featherpose.skeleton import Skeleton, canonical_name
+from featherpose.skeleton import Skeleton
+from featherpose.tracking.limbs import ARMS, LEGS, limb_layout
 from featherpose.tracking.stepping import Stepping
 
 LONGEST_PERIOD = 0.26
 """Seconds between frames. With more, one frame says nothing of the next."""
 
-_LEGS, _ARMS = 0, 1
-_LIMBS = (("hip", "knee", "ankle"), ("shoulder", "elbow", "wrist"))
-_FOLLOWERS = (
-    {"heel", "toe", "toes", "foot"},
-    {"hand", "thumb", "pinky", "index", "finger", "forefinger"},
-)
 _EXCHANGED = (np.arange(8)[:, None] >> np.arange(3)) & 1  # (state, pair)
 _SIGNS = 1 - 2 * _EXCHANGED
 _BELOW_THE_HIPS = 0b110  # the state that exchanges knees and ankles
@@ -63,49 +55,12 @@ _CLEAR_SWING = 0.002  # the gaps of feet and of hands, multiplied and summed ove
 _SURE = 0.25
 
 
-class _Layout(NamedTuple):
-    """A skeleton's pairs as limbs. The first two are the legs and the arms, if it has them."""
-
-    left: Array  # (limb, 3) points; where a limb has no such pair, both are 0
-    right: Array
-    limb: Array  # (K,) for each point, the pair that it goes with
-    pair: Array
-    partner: Array
-    stepping: tuple[int, ...]  # the limbs that are whole
-
-
-@cache
-def _layout(skeleton: Skeleton) -> _Layout:
-    slots = np.zeros((2 + len(skeleton.flip_pairs), 3, 2), int)
-    limb, pair, count = np.zeros(len(skeleton), int), np.zeros(len(skeleton), int), 2
-    sides = skeleton.sides
-    for a, b in skeleton.flip_pairs:
-        a, b = (b, a) if sides[a] == "right" else (a, b)
-        words = canonical_name(skeleton.names[a]).split("_")[1:]
-        stems = {word.rstrip(digits) for word in words}
-        for i, parts in enumerate(_LIMBS):
-            if len(words) == 1 and words[0] in parts:
-                place = i, parts.index(words[0])
-                slots[place] = a, b
-                break
-            if _FOLLOWERS[i] & stems and skeleton.find([f"left_{parts[2]}"]) != [None]:
-                place = i, 2
-                break
-        else:
-            place, count = (count, 2), count + 1
-            slots[place] = a, b
-        limb[[a, b]], pair[[a, b]] = place
-    left, right = np.moveaxis(slots[:count], 2, 0)
-    whole = tuple(i for i in (_LEGS, _ARMS) if (left[i] != right[i]).all())
-    return _Layout(left, right, limb, pair, np.array(skeleton.flip_order), whole)
-
-
 class Sides:
     """Of one person. `add` each frame's pose, and later `take` them back renamed, in order."""
 
     def __init__(self, skeleton: Skeleton, by_arms: bool = True) -> None:
         """With `by_arms`, the swing of the arms says which leg a walker starts with."""
-        self._layout = layout = _layout(skeleton)
+        self._layout = layout = limb_layout(skeleton)
         self._limbs = np.arange(len(layout.left))
         self._unlinking = np.zeros((len(self._limbs), 8))
         self._unlinking[:2] = _UNLINKING @ _BROKEN.T
@@ -141,14 +96,14 @@ class Sides:
         for limb, steps in self._steps.items():
             doubted[limb] = (steps.astride or steps.lead) and len(self._right_leads[limb]) < 2
         rates = _RENAMING * np.where(doubted, _HABIT, 1)[:, None] * _EXCHANGED.sum(1)
-        if doubted[_LEGS]:
-            rates[_LEGS] += _UNEQUAL * _shank_differences(left, right)
-            rates[_LEGS] += _CROSSED * _crossed_shanks(gaps[_LEGS])
+        if doubted[LEGS]:
+            rates[LEGS] += _UNEQUAL * _shank_differences(left, right)
+            rates[LEGS] += _CROSSED * _crossed_shanks(gaps[LEGS])
         rates += _STRETCHED * _stretches(left, right, sure)
         if self._frontal <= _FRONTAL[0]:
             # From the side, the near arm's joints are the sure ones.
-            links = surer[_ARMS, :, 1:] * surer[_ARMS, :, :-1]
-            rates[_ARMS] -= _HALF_HIDDEN * links.clip(max=0).sum(1)
+            links = surer[ARMS, :, 1:] * surer[ARMS, :, :-1]
+            rates[ARMS] -= _HALF_HIDDEN * links.clip(max=0).sum(1)
         counted = min(seconds, LONGEST_PERIOD)
         costs = counted * (rates + self._unlinking) + _WRONG_LEAD * self._wrong_leads(gaps.real)
         weights = _JUMP_SHARES * (sure / 0.6).clip(0.2, 1)
@@ -160,9 +115,9 @@ class Sides:
             costs += _JUMP * weights @ _EXCHANGED.T  # a fresh start is from the network's names
             self._velocities = np.zeros_like(gaps)
         # The hips follow the shoulders, where the network and the best path agree on those.
-        if len(self._steps) == 2 and not _EXCHANGED[costs[_ARMS].argmin(), 0]:
-            facing = (gaps[_LEGS, :, 0] * gaps[_ARMS, 0, 0].conjugate()).real
-            costs[_LEGS] += counted * _TWISTED * (-facing / _TRUNK_WIDTH**2).clip(0, 1)
+        if len(self._steps) == 2 and not _EXCHANGED[costs[ARMS].argmin(), 0]:
+            facing = (gaps[LEGS, :, 0] * gaps[ARMS, 0, 0].conjugate()).real
+            costs[LEGS] += counted * _TWISTED * (-facing / _TRUNK_WIDTH**2).clip(0, 1)
         self._costs, self._gaps, self._time = costs - costs.min(1, keepdims=True), gaps, time
         self._surer = surer
         self._waiting.append((pose, previous))
@@ -210,20 +165,20 @@ class Sides:
                     self._right_leads[limb].clear()
                 elif steps.lead and steps.wide:
                     self._right_leads[limb].add(steps.lead)
-        if self._counter_swing is not None and len(self._steps) == 2 and self._steps[_LEGS].astride:
-            self._counter_swing -= across[_LEGS] * across[_ARMS] * sure[:2].min() * seconds
+        if self._counter_swing is not None and len(self._steps) == 2 and self._steps[LEGS].astride:
+            self._counter_swing -= across[LEGS] * across[ARMS] * sure[:2].min() * seconds
 
     def _choose_left_leg(self) -> None:
         """Arms swing against the legs, and the trunk hides the far arm, which shows its side."""
         against = self._counter_swing is not None and self._counter_swing < -_CLEAR_SWING
-        if against and self._steps[_LEGS].astride and len(self._right_leads[_LEGS]) < 2:
-            self._steps[_LEGS].exchange()
+        if against and self._steps[LEGS].astride and len(self._right_leads[LEGS]) < 2:
+            self._steps[LEGS].exchange()
             other = np.arange(8) ^ _BELOW_THE_HIPS
-            self._costs[_LEGS] = self._costs[_LEGS, other]
+            self._costs[LEGS] = self._costs[LEGS, other]
             for motion in (self._gaps, self._velocities):
-                motion[_LEGS] = motion[_LEGS, other] * _SIGNS[_BELOW_THE_HIPS]
+                motion[LEGS] = motion[LEGS, other] * _SIGNS[_BELOW_THE_HIPS]
             for _, previous in self._waiting:
-                previous[_LEGS] = other[previous[_LEGS, other]]
+                previous[LEGS] = other[previous[LEGS, other]]
         self._counter_swing = None
 
     def _watch_steps(
@@ -232,15 +187,15 @@ class Sides:
         if not self._steps:
             return
         upright = True
-        if _ARMS in self._steps and _LEGS in self._steps and sure[:2, 0].min() > 0.1:
-            trunk = complex(left[_ARMS, 0] + right[_ARMS, 0] - left[_LEGS, 0] - right[_LEGS, 0]) / 2
-            width = abs(left[_ARMS, 0] - right[_ARMS, 0]) / max(abs(trunk), 1e-6)
+        if ARMS in self._steps and LEGS in self._steps and sure[:2, 0].min() > 0.1:
+            trunk = complex(left[ARMS, 0] + right[ARMS, 0] - left[LEGS, 0] - right[LEGS, 0]) / 2
+            width = abs(left[ARMS, 0] - right[ARMS, 0]) / max(abs(trunk), 1e-6)
             self._frontal += (min(width, 1) - self._frontal) / (1 + 0.15 / seconds)
             upright = -trunk.imag > abs(trunk.real)
         may_step = upright and self._frontal <= _FRONTAL[int(abs(self._speed) > _TRAVELLING)]
         for limb, steps in self._steps.items():
             # Arms pass each other in a walk. At other times it is a hidden wrist that leaps about.
-            if limb == _ARMS and (legs := self._steps.get(_LEGS)):
+            if limb == ARMS and (legs := self._steps.get(LEGS)):
                 may_step = may_step and bool(legs.astride or legs.lead)
             if seconds == np.inf or not may_step:
                 steps.reset()
@@ -262,7 +217,7 @@ class Sides:
 
 def _shank_differences(left: Array, right: Array) -> Array:
     """For each state. A knee that is joined to the other leg's ankle makes one shank too long."""
-    knees, ankles = np.stack([left[_LEGS, 1:], right[_LEGS, 1:]], 1)
+    knees, ankles = np.stack([left[LEGS, 1:], right[LEGS, 1:]], 1)
     shanks = np.abs([knees - ankles, knees - ankles[::-1]])
     return (np.abs(shanks[:, 0] - shanks[:, 1]) - _SHANK_NOISE).clip(0)[_BROKEN[:, 1]]
 
@@ -303,7 +258,7 @@ def body_length(pose: Poses) -> float:
 
 def _renamed(pose: Poses, exchanged: Array) -> Poses:
     """One person, with each of the (K,) `exchanged` points in its partner's place."""
-    order = np.where(exchanged, _layout(pose.skeleton).partner, np.arange(len(exchanged)))
+    order = np.where(exchanged, limb_layout(pose.skeleton).partner, np.arange(len(exchanged)))
     return replace(
         pose, keypoints=pose.keypoints[:, order], keypoint_scores=pose.keypoint_scores[:, order]
     )
