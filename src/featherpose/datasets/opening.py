@@ -114,8 +114,9 @@ def _merged(path: Path, split: str, a: Dataset, b: Dataset) -> Dataset:
             f"{path}: two label files describe the same {split} pictures. Give one of the files."
         )
     pictures = a.pictures + b.pictures
-    coco_ids = a.coco_ids and b.coco_ids and a.categories == b.categories
-    if not (coco_ids := coco_ids and len({picture.id for picture in pictures}) == len(pictures)):
+    distinct = len({picture.id for picture in pictures}) == len(pictures)
+    coco_ids = distinct and a.coco_ids and b.coco_ids and a.categories == b.categories
+    if not coco_ids:
         pictures = [replace(picture, id=picture.path.stem) for picture in pictures]
     area = a.area if a.area == b.area else f"{a.area} + {b.area}"
     name, categories = f"{a.name} + {b.name}", a.categories | b.categories

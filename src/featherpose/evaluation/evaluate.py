@@ -128,21 +128,21 @@ def _default_split(splits: Splits, results: bool) -> str:
 def _labels(splits: Splits, split: str, model: Model | None = None) -> Dataset:
     labels = splits.named(split)
     if split == "holdout" and model is not None:
-        labels = _held_out_of(model.manifest, splits.parts["train"]) or labels
+        labels = _held_out_of(model.manifest, splits.parts["train"], labels)
     if not labels.people:
         raise FeatherposeError(f"{labels.name}: has no labelled points to score against")
     return labels
 
 
-def _held_out_of(manifest: Manifest, train: Dataset) -> Dataset | None:
-    """The pictures that a model's own run held out, if they are not the seeded slice of today."""
-    seeded, singly = (train.hold_out(by_clip)[1] for by_clip in (True, False))
+def _held_out_of(manifest: Manifest, train: Dataset, seeded: Dataset) -> Dataset:
+    """The pictures that a model's own run held out, which may not be today's `seeded` slice."""
     if held := set(list(manifest.networks.values())[-1].training.get("held_out", "").split()):
         own = [picture for picture in train.pictures if picture.fingerprint in held]
         if own and own != seeded.pictures:
             return replace(train, name=f"{train.name} ({HELD_OUT} of its run)", pictures=own)
+    singly = train.hold_out(by_clip=False)[1]
     scored_on = (manifest.accuracy or {}).get("protocol", {}).get("data", "")
-    return singly if scored_on.startswith(singly.name) else None
+    return singly if scored_on.startswith(singly.name) else seeded
 
 
 def _notes(splits: Splits) -> list[str]:
